@@ -1,0 +1,74 @@
+# The front door. CMake does the building; this file sets the machine up and calls it.
+# `make help` lists the targets.
+
+PYTHON ?= python3
+CMAKE_FLAGS ?=
+PYTEST_FLAGS ?= --numprocesses auto
+BENCH_FLAGS ?=
+JOBS ?= $(shell nproc)
+
+VENV := build/venv
+KILN := build/bin/kiln
+
+CONFIGURE = cmake -S . -B build -G Ninja -DCMAKE_EXPORT_COMPILE_COMMANDS=ON $(CMAKE_FLAGS)
+COMPILE = cmake --build build --parallel $(JOBS)
+INSTALL_SYSTEM = scripts/install-system-packages
+INSTALL_PYTHON = PYTHON=$(PYTHON) scripts/install-python-packages $(VENV)
+
+.PHONY: all demo test lint format bench-cpu bench-gpu clean help kiln test-programs
+# The targets share one build folder and one package manager. Ninja is parallel by itself.
+.NOTPARALLEL:
+
+all: ## Build build/bin/kiln and build/lib/libtensorkiln.so; installs nothing
+	$(CONFIGURE)
+	$(COMPILE)
+
+demo: kiln ## Set up, build, and run the shipped detector on scenes it has not seen
+	@$(INSTALL_PYTHON) requirements-demo.txt
+	@$(VENV)/bin/python -m demo --kiln $(KILN) --folder build/demo
+
+test: test-programs ## Set up, build, and run the C++ and end-to-end tests
+	@$(INSTALL_PYTHON) requirements-test.txt
+	ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
+	$(VENV)/bin/python -m pytest $(PYTEST_FLAGS)
+
+# clang-tidy needs the tests' compile commands and the generated headers.
+lint: test-programs ## Check the formatting, and run clang-tidy, ruff and mypy
+	@$(INSTALL_SYSTEM) lint
+	@$(INSTALL_PYTHON) requirements-lint.txt
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
+	git ls-files -z '*.h' '*.cpp' '*.cuh' | xargs -0 -r clang-format --dry-run -Werror
+	git ls-files -z '*.cpp' | xargs -0 -r -n 1 -P $(JOBS) scripts/tidy-file build
+
+format: ## Format the C++ and Python sources in place
+	@$(INSTALL_SYSTEM) lint python
+	@$(INSTALL_PYTHON) requirements-lint.txt
+	$(VENV)/bin/ruff check --select I --fix --quiet
+	$(VENV)/bin/ruff format
+	git ls-files -z '*.h' '*.cpp' '*.cuh' | xargs -0 -r clang-format -i
+
+bench-cpu: kiln ## Time kiln against ONNX Runtime, OpenVINO and OpenCV
+	@$(INSTALL_PYTHON) requirements-bench-cpu.txt
+	$(VENV)/bin/python bench/cpu.py --kiln $(KILN) $(BENCH_FLAGS)
+
+bench-gpu: kiln ## Time kiln against cuDNN and torch.compile
+	@$(INSTALL_PYTHON) requirements-torch.txt
+	$(VENV)/bin/python bench/gpu.py --kiln $(KILN) $(BENCH_FLAGS)
+
+clean: ## Remove everything that was built or installed into build/
+	rm -rf build
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
+
+kiln:
+	@$(INSTALL_SYSTEM) build python
+	$(CONFIGURE)
+	$(COMPILE) --target kiln
+
+test-programs:
+	@$(INSTALL_SYSTEM) build test python
+	$(CONFIGURE) -DKILN_BUILD_TESTS=ON
+	$(COMPILE)
