@@ -1,0 +1,80 @@
+#!/usr/bin/env python3
+"""Time kiln and its CPU peers in FP32 at batch 1, and print a table of ratios.
+
+The runtimes take turns over several rounds, so that a noisy spell hits them all, and each keeps
+its best median. Only one of them is loaded at any time.
+"""
+
+import argparse
+import os
+import platform
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+import cpu_peers
+import workloads
+from cpu_peers import ONNX_RUNTIME, Peer
+from kiln_runner import Kiln, KilnError, add_kiln_option
+from report import KILN, Report, Row
+
+
+def processor_name() -> str:
+    found = re.search(r"^model name\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return found[1] if found else platform.machine()
+
+
+def measure(network: str, kiln: Kiln, peers: list[Peer], threads: int, rounds: int) -> Row:
+    row = Row(network)
+    with tempfile.TemporaryDirectory(prefix="kiln-bench-") as folder:
+        model = workloads.write(network, Path(folder))
+        engine = model.with_suffix(".engine")
+        x = cpu_peers.random_input(model)
+        try:
+            kiln.build(model, engine, "--device", "cpu", "--precision", "fp32")
+            # Writing the files back to disk would take processor time from the first round.
+            os.sync()
+            for _ in range(rounds):
+                row.record(KILN, kiln.median_ms(engine, "--batch", "1", "--threads", str(threads)))
+                for peer in peers:
+                    row.record(peer.name, cpu_peers.median_ms(peer.load(model, x, threads)))
+        except KilnError as error:
+            print(error, file=sys.stderr)
+            return Row(network)
+    return row
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("networks", nargs="*", type=workloads.network_name, help="default: all")
+    add_kiln_option(parser)
+    parser.add_argument("--threads", type=int, default=2, help="default: 2")
+    parser.add_argument("--rounds", type=int, default=3, help="default: 3")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
+    arguments = parser.parse_args()
+    if min(arguments.threads, arguments.rounds) < 1:
+        parser.error("--threads and --rounds must be at least 1")
+    if not ONNX_RUNTIME.is_installed():
+        parser.error("onnxruntime is not installed; `make bench-cpu` installs it")
+
+    networks = arguments.networks or list(workloads.NETWORKS)
+    peers = [peer for peer in cpu_peers.PEERS if peer.is_installed()]
+    rows = [
+        measure(network, arguments.kiln, peers, arguments.threads, arguments.rounds)
+        for network in networks
+    ]
+    versions = ", ".join(f"{peer.name} {peer.version()}" for peer in peers)
+    report = Report(
+        setup=f"{processor_name()}, {arguments.threads} threads, FP32, batch 1. {versions}.",
+        peers=[peer.name for peer in peers],
+        rivals=[ONNX_RUNTIME.name],
+        rows=rows,
+        groups={f"all {len(networks)} networks": networks},
+    )
+    report.publish(arguments.json)
+    return 0 if report.is_complete() else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
