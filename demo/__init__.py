@@ -1,0 +1,1 @@
+"""The demo detector: its generated scenes, its training, and the demo itself."""
