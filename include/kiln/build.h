@@ -1,0 +1,47 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "kiln/engine.h"
+
+namespace kiln {
+
+/// A trained network: an ONNX file, or a Darknet cfg with its weights.
+struct ModelFiles {
+  std::filesystem::path model;
+  std::filesystem::path weights;
+};
+
+enum class Precision { kFp32, kFp16 };
+
+enum class IoFormat {
+  kModel,     ///< Inputs and outputs keep the model's types and layout.
+  kFp16Nhwc,  ///< Four-dimensional floating-point ones are float16 with axis 1 moved last.
+};
+
+struct BuildOptions {
+  /// "auto" (a GPU if there is one), "cpu", "cuda", "cuda:N", or an architecture such as "sm_90".
+  std::string device = "auto";
+  Precision precision = Precision::kFp32;
+  /// The largest batch; it overrides the inputs' first axis. 0 keeps that axis, or takes 1 if it is open.
+  int64_t max_batch = 0;
+  /// Whole input shapes by name. The empty name stands for a model's only input.
+  std::map<std::string, Shape> shapes;
+  /// Tensors to take as the outputs, in place of the model's own.
+  std::vector<std::string> outputs;
+  IoFormat io = IoFormat::kModel;
+  /// Makes up weights for a model that comes without, for timing.
+  bool random_weights = false;
+};
+
+/// Turns a model into an engine. The same files and options give the same bytes.
+KILN_API Engine build_engine(const ModelFiles& files, const BuildOptions& options = {});
+
+/// Describes a model as it is, before any optimisation. It needs no weights file. Of the options,
+/// `shapes`, `max_batch` and `outputs` count.
+KILN_API Description describe_model(const ModelFiles& files, const BuildOptions& options = {});
+
+}  // namespace kiln

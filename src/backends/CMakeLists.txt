@@ -1,0 +1,4 @@
+kiln_add_module(backends SOURCES layout.cpp plan.cpp USES kiln_graph)
+
+add_subdirectory(cpu)
+add_subdirectory(cuda)

@@ -1,0 +1,64 @@
+// What the planner and the runtime need from a kind of device. Listing tactics and compiling need no
+// device; loading and running do.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backends/tactic.h"
+
+namespace kiln {
+
+/// The mutable half of a loaded plan: an arena, and threads or a stream. For one thread at a time.
+class Executor {
+ public:
+  virtual ~Executor() = default;
+
+  /// Runs one batch. The pointers are to host memory, laid out as Plan::inputs and Plan::outputs say and
+  /// aligned only for their element type.
+  virtual void run(int64_t batch, std::span<const void* const> inputs, std::span<void* const> outputs) = 0;
+
+  /// Milliseconds for each of `repeats` more runs on the data of the last run(), whose memory is still
+  /// valid. Transfers to and from the device are left out.
+  virtual double time_runs(int64_t repeats) = 0;
+  /// The same for each step by itself.
+  virtual std::vector<double> time_steps() = 0;
+
+  /// Fills the arena with NaN, so that tests notice a kernel that reads what nothing wrote.
+  virtual void poison() = 0;
+  virtual std::string device_name() const = 0;
+};
+
+/// The immutable half: kernels and packed weights on a device. Any number of threads may share it, and it
+/// outlives its executors.
+class Program {
+ public:
+  virtual ~Program() = default;
+  /// `threads` is for back ends that compute on the host; 0 means one for each core.
+  virtual std::unique_ptr<Executor> create_executor(int threads) const = 0;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// Whether values that are marked as half are stored in FP16. If not, they are FP32.
+  virtual bool stores_fp16() const = 0;
+  /// The planner pads each pixel of the channels-last buffers that it creates to a multiple of this many
+  /// bytes.
+  virtual int64_t pixel_alignment() const = 0;
+
+  virtual std::vector<std::string> tactic_names() const = 0;
+  /// Every tactic that can run the step. A Cast, which is also the planner's copy, must have one that asks
+  /// nothing of its operands.
+  virtual std::vector<Offer> offers(const Step& step) const = 0;
+
+  /// The plan's kernels: taken from `known` where they are in it, else compiled.
+  virtual MachineCode compile(const Plan& plan, const MachineCode& known) const = 0;
+  /// The plan outlives the program.
+  virtual std::unique_ptr<Program> load(const Plan& plan, const MachineCode& code) const = 0;
+};
+
+}  // namespace kiln

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "backends/backend.h"
+
+namespace kiln::cpu {
+
+/// The back end for the processor that this runs on. It computes and stores everything in FP32.
+std::unique_ptr<Backend> create_backend();
+
+}  // namespace kiln::cpu

@@ -1,0 +1,63 @@
+// A network as one kind of device runs it: kernels in order, on operands at known places.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "backends/layout.h"
+#include "graph/op.h"
+
+namespace kiln {
+
+struct Operand : Layout {
+  /// The contents of a constant, dense and in the type it was stored in; else empty.
+  Tensor constant;
+};
+
+/// One kernel. While its tactic is being chosen, the operands have only type, shape and constant.
+struct Step {
+  /// Unique within its plan.
+  std::string name;
+  Op op;
+  std::vector<Operand> inputs;
+  std::vector<Operand> outputs;
+  /// The batch that costs and working memory are figured for.
+  int64_t max_batch = 1;
+  std::string tactic;
+  std::vector<std::string> source_layers;
+
+  Shape input_shape(size_t index) const { return at_batch(inputs[index].shape, max_batch); }
+  Shape output_shape() const { return at_batch(outputs[0].shape, max_batch); }
+  /// The inputs as the operator sees them.
+  TensorTypes input_types(int64_t batch) const;
+};
+
+struct Buffer {
+  enum class Kind { kArena, kInput, kOutput, kConstant };
+  Kind kind = Kind::kArena;
+  Extent bytes;
+  /// In the arena, the offset in bytes. Of an input or output, its position among those.
+  int64_t place = 0;
+  /// Constants only: dense, in the type of the operands that read it.
+  Tensor contents;
+};
+
+/// Every buffer in the arena starts on a multiple of this.
+constexpr int64_t kArenaAlignment = 256;
+
+struct Plan {
+  /// Kernels serve every batch from 1 to this.
+  int64_t max_batch = 1;
+  std::vector<Step> steps;
+  std::vector<Buffer> buffers;
+  /// Row-major, each filling a buffer of its own.
+  std::vector<Layout> inputs;
+  std::vector<Layout> outputs;
+  int64_t arena_bytes = 0;
+};
+
+/// Compiled kernels, by a hash of all that went into each.
+using MachineCode = std::map<std::string, std::string>;
+
+}  // namespace kiln

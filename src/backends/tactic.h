@@ -1,0 +1,79 @@
+// A tactic is one way to run a step: a row in its back end's table.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backends/plan.h"
+
+namespace kiln {
+
+/// What a kernel asks of one operand. The planner arranges it, with a copy if it must.
+struct Need {
+  enum class Order {
+    kAny,           ///< Any strides.
+    kRowMajor,      ///< Layout::is_row_major().
+    kChannelsLast,  ///< Layout::pixel_pitch() has a value.
+    kPacked,        ///< A constant that the tactic reads from Operand::constant at load. It gets no buffer.
+  };
+  Order order = Order::kAny;
+  /// With none, the kernel takes any storage type of the operand's kind, and converts.
+  std::optional<DataType> type;
+  /// Channels-last only: offset and pitch are multiples of this many elements, and the kernel may touch each
+  /// pixel's channels up to the next multiple. What it finds there is garbage, possibly NaN.
+  int64_t alignment = 1;
+};
+
+/// What a tactic answers when it accepts a step.
+struct Offer {
+  /// Estimated at the step's largest batch. The planner takes the lowest.
+  double microseconds = 0;
+  /// For each input; those beyond the list take anything.
+  std::vector<Need> inputs;
+  Need output;
+  /// Filled in from the table.
+  std::string tactic;
+};
+
+template <class Kernel>
+struct Tactic {
+  std::string name;
+  /// Nothing if it cannot run the step. It needs no device, and sees no strides yet.
+  std::function<std::optional<Offer>(const Step&)> offer;
+  /// For a step that it accepted, now with the layouts that it asked for.
+  std::function<Kernel(const Step&)> make;
+};
+
+template <class Kernel>
+class TacticTable {
+ public:
+  void add(Tactic<Kernel> tactic) { rows_.push_back(std::move(tactic)); }
+
+  std::vector<std::string> names() const {
+    std::vector<std::string> result;
+    for (const Tactic<Kernel>& row : rows_) result.push_back(row.name);
+    return result;
+  }
+
+  std::vector<Offer> offers(const Step& step) const {
+    std::vector<Offer> result;
+    for (const Tactic<Kernel>& row : rows_) {
+      if (std::optional<Offer> offer = row.offer(step))
+        result.emplace_back(std::move(*offer)).tactic = row.name;
+    }
+    return result;
+  }
+
+  Kernel make(const Step& step) const {
+    const auto row = std::ranges::find(rows_, step.tactic, &Tactic<Kernel>::name);
+    KILN_CHECK(row != rows_.end());
+    return row->make(step);
+  }
+
+ private:
+  std::vector<Tactic<Kernel>> rows_;
+};
+
+}  // namespace kiln

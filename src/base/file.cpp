@@ -1,0 +1,154 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+#include <random>
+#include <system_error>
+
+#include "base/tensor.h"
+#include "kiln/process.h"
+
+namespace kiln {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void fail_with_errno(Fault fault, const fs::path& path, std::string_view action) {
+  const std::string reason = std::generic_category().message(errno);
+  fail(fault, "{}: cannot {}: {}", path.string(), action, reason);
+}
+
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (number_ >= 0) ::close(number_);
+  }
+
+  explicit operator bool() const { return number_ >= 0; }
+  int number() const { return number_; }
+
+ private:
+  int number_;
+};
+
+// Fixed slots, because a signal handler may neither lock nor allocate.
+std::array<std::atomic<const char*>, 256> unfinished_files;
+
+/// A fresh name beside `path`. What bears it is removed on scope exit or by discard_unfinished_files().
+class TemporaryName {
+ public:
+  explicit TemporaryName(const fs::path& path)
+      : path_(path.parent_path() / fmt::format(".kiln-{}-{:08x}.part", ::getpid(), std::random_device()())) {
+    for (std::atomic<const char*>& slot : unfinished_files) {
+      const char* vacant = nullptr;
+      if (!slot.compare_exchange_strong(vacant, path_.c_str())) continue;
+      slot_ = &slot;
+      break;
+    }
+  }
+  TemporaryName(const TemporaryName&) = delete;
+  TemporaryName& operator=(const TemporaryName&) = delete;
+  ~TemporaryName() {
+    ::unlink(path_.c_str());
+    if (slot_ != nullptr) *slot_ = nullptr;
+  }
+
+  const char* c_str() const { return path_.c_str(); }
+
+ private:
+  fs::path path_;
+  std::atomic<const char*>* slot_ = nullptr;
+};
+
+void write_all(const Descriptor& file, std::span<const std::string_view> pieces, const fs::path& path) {
+  if (!file) fail_with_errno(Fault::kSystem, path, "write");
+  for (std::string_view rest : pieces) {
+    while (!rest.empty()) {
+      const ssize_t written = ::write(file.number(), rest.data(), rest.size());
+      if (written < 0 && errno != EINTR) fail_with_errno(Fault::kSystem, path, "write");
+      rest.remove_prefix(std::max<ssize_t>(written, 0));
+    }
+  }
+  // EINVAL is a pipe or a device, which has nothing to flush.
+  if (::fdatasync(file.number()) != 0 && errno != EINVAL) fail_with_errno(Fault::kSystem, path, "write");
+}
+
+/// Writes a file that has no name until it is whole. Returns false where the system cannot do that.
+bool write_unnamed(const fs::path& folder, std::span<const std::string_view> pieces,
+                   const TemporaryName& name, const fs::path& path) {
+  const Descriptor file(::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
+  if (!file) return false;
+  write_all(file, pieces, path);
+  const std::string handle = fmt::format("/proc/self/fd/{}", file.number());
+  return ::linkat(AT_FDCWD, handle.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+}
+
+}  // namespace
+
+FileContents read_file(const fs::path& path, size_t limit) {
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status {};
+  if (!file || ::fstat(file.number(), &status) != 0) fail_with_errno(Fault::kInput, path, "open");
+  if (S_ISDIR(status.st_mode)) fail("{}: is a folder, not a file", path.string());
+  if (!S_ISREG(status.st_mode)) fail("{}: is not a regular file", path.string());
+  if (status.st_size == 0) fail("{}: the file is empty", path.string());
+
+  const size_t size = std::min<size_t>(status.st_size, limit);
+  std::shared_ptr<void> memory = allocate_aligned(size);
+  char* bytes = static_cast<char*>(memory.get());
+  size_t done = 0;
+  while (done < size) {
+    const ssize_t count = ::read(file.number(), bytes + done, size - done);
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) fail_with_errno(Fault::kSystem, path, "read");
+    done += std::max<ssize_t>(count, 0);
+  }
+  return {std::move(memory), {bytes, done}};
+}
+
+void write_file(const fs::path& path, std::span<const std::string_view> pieces) {
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  if (fs::is_directory(status)) fail("{}: is a folder, not a file", path.string());
+  // Renaming over /dev/null or a pipe would replace it.
+  if (fs::is_other(status))
+    return write_all(Descriptor(::open(path.c_str(), O_WRONLY | O_CLOEXEC)), pieces, path);
+
+  const fs::path target = fs::exists(status) ? fs::canonical(path) : path;  // Write through a link.
+  const fs::path folder = target.has_parent_path() ? target.parent_path() : ".";
+  fs::create_directories(folder, error);
+  if (error) fail(Fault::kSystem, "{}: cannot create its folder: {}", path.string(), error.message());
+
+  const TemporaryName name(target);
+  if (!write_unnamed(folder, pieces, name, path)) {
+    write_all(Descriptor(::open(name.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666)), pieces, path);
+  }
+  if (::rename(name.c_str(), target.c_str()) != 0) fail_with_errno(Fault::kSystem, path, "write");
+}
+
+void write_file(const fs::path& path, std::string_view bytes) { write_file(path, std::span(&bytes, 1)); }
+
+void discard_unfinished_files() noexcept {
+  for (const std::atomic<const char*>& slot : unfinished_files) {
+    if (const char* name = slot.load()) ::unlink(name);
+  }
+}
+
+fs::path cache_folder() {
+  const char* cache = std::getenv("XDG_CACHE_HOME");
+  if (cache != nullptr && *cache != '\0') return fs::path(cache) / "tensorkiln";
+  const char* home = std::getenv("HOME");
+  return home != nullptr && *home != '\0' ? fs::path(home) / ".cache" / "tensorkiln" : fs::path();
+}
+
+}  // namespace kiln

@@ -1,0 +1,30 @@
+// Reading a model of any format into a Graph.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "graph/graph.h"
+
+namespace kiln {
+
+/// What to do for a format that keeps its weights in a second file, when none is given.
+enum class MissingWeights {
+  kRefuse,
+  kRandom,  ///< Seeded, and scaled so that activations stay in the range of FP16.
+  kZeros,   ///< For a graph that will only be looked at.
+};
+
+struct ImportedModel {
+  /// Verified, without shapes. Its metadata has "format".
+  Graph graph;
+  /// content_hash() of the files that were read; the second is empty if there was no weights file.
+  std::string model_hash;
+  std::string weights_hash;
+};
+
+/// Recognises the format by the file's contents. Errors start with the path of the file at fault.
+ImportedModel import_model(const std::filesystem::path& model, const std::filesystem::path& weights,
+                           MissingWeights missing_weights);
+
+}  // namespace kiln
