@@ -1,13 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
 namespace kiln {
 
-/// XXH3, 64 bits. It detects damage, not tampering.
-uint64_t checksum(std::string_view bytes);
+/// XXH3, 64 bits, of the pieces one after the other. It detects damage, not tampering.
+uint64_t checksum(std::span<const std::string_view> pieces);
 
 /// XXH3, 128 bits, as 32 hexadecimal digits.
 std::string content_hash(std::string_view bytes);

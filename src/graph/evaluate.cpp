@@ -52,15 +52,8 @@ std::vector<bool> shape_arithmetic(const Graph& graph) {
   return needed;
 }
 
-}  // namespace
-
-Op bind_parameter(const Op& op, const std::string& attribute, const Tensor& value) {
-  if (!is_float(value.type())) return op.with({{attribute, to_vector<int64_t>(value)}});
-  const std::vector<float> reals = to_vector<float>(value);
-  return op.with({{attribute, Reals(reals.begin(), reals.end())}});
-}
-
-void infer_shapes(Graph& graph, std::span<const Shape> input_shapes) {
+/// Returns the contents of all that parameters depend on.
+Contents annotate_shapes(Graph& graph, std::span<const Shape> input_shapes) {
   KILN_CHECK(input_shapes.size() == graph.inputs.size());
   for (size_t i = 0; i < input_shapes.size(); ++i) {
     const Port& port = graph.inputs[i];
@@ -92,6 +85,25 @@ void infer_shapes(Graph& graph, std::span<const Shape> input_shapes) {
   for (Port& port : graph.outputs) {
     const DataType type = graph.values[port.value].type;
     if (compute_type(port.type) != type) port.type = type;
+  }
+  return contents;
+}
+
+}  // namespace
+
+Op bind_parameter(const Op& op, const std::string& attribute, const Tensor& value) {
+  if (!is_float(value.type())) return op.with({{attribute, to_vector<int64_t>(value)}});
+  const std::vector<float> reals = to_vector<float>(value);
+  return op.with({{attribute, Reals(reals.begin(), reals.end())}});
+}
+
+void infer_shapes(Graph& graph, std::span<const Shape> input_shapes) { annotate_shapes(graph, input_shapes); }
+
+void specialize(Graph& graph, std::span<const Shape> input_shapes) {
+  const Contents contents = annotate_shapes(graph, input_shapes);
+  for (Node& node : graph.nodes) {
+    node.op = bound_op(graph, node, contents);
+    node.parameters.clear();
   }
 }
 

@@ -15,6 +15,9 @@ Op bind_parameter(const Op& op, const std::string& attribute, const Tensor& valu
 /// where a parameter needs it, and changes no node. Errors name the node.
 void infer_shapes(Graph& graph, std::span<const Shape> input_shapes);
 
+/// The same, and binds every parameter, so that the graph holds for these shapes alone.
+void specialize(Graph& graph, std::span<const Shape> input_shapes);
+
 /// Runs the graph with the reference code, in FP32. Slow; it defines what is right.
 std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs);
 

@@ -1,0 +1,1 @@
+kiln_add_module(cuda SOURCES backend.cpp USES kiln_backends)

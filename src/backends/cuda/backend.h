@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "backends/backend.h"
+
+namespace kiln::cuda {
+
+/// The facts about a GPU that shape a plan.
+struct Target {
+  /// The compute capability: 90 is sm_90.
+  int architecture = 0;
+  /// For the cost model only. Launches use the real number.
+  int multiprocessors = 0;
+};
+
+/// Whether NVIDIA's driver is installed. It does not start the driver.
+bool has_driver();
+/// Fails, with the reason, if there is no such GPU or it is older than sm_75.
+Target target_of_device(int ordinal);
+/// A common card of this architecture.
+Target typical_target(int architecture);
+/// Such as "13.0". Fails, saying how to get it, if NVRTC is not installed.
+std::string compiler_version();
+
+/// Without an ordinal the back end plans and compiles, but cannot load.
+std::unique_ptr<Backend> create_backend(const Target& target, std::optional<int> ordinal);
+
+}  // namespace kiln::cuda

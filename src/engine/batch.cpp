@@ -1,0 +1,151 @@
+// Operators know only plain sizes. The batch is traced by lowering the graph for a few batch sizes and
+// comparing the results: they must be the same graph, and each size must be k or k times the batch.
+#include "engine/batch.h"
+
+#include "graph/evaluate.h"
+#include "graph/ops/normalization.h"
+#include "passes/passes.h"
+
+namespace kiln {
+namespace {
+
+int64_t declared_batch(const Graph& graph) {
+  return graph.inputs.empty() || graph.inputs[0].shape.empty() ? kOpenSize : graph.inputs[0].shape[0];
+}
+
+std::vector<Extents> fixed_shapes(const Graph& graph) {
+  std::vector<Extents> shapes;
+  for (const Value& value : graph.values) shapes.emplace_back(value.shape.begin(), value.shape.end());
+  return shapes;
+}
+
+bool grows(const Extents& shape) {
+  return std::ranges::any_of(shape, [](Extent size) { return !size.is_fixed(); });
+}
+
+void require_same_nodes(const Graph& a, const Graph& b) {
+  if (a.nodes.size() != b.nodes.size() || a.values.size() != b.values.size()) {
+    fail("its layers change with the batch");
+  }
+  for (size_t i = 0; i < a.nodes.size(); ++i) {
+    const Node& x = a.nodes[i];
+    const Node& y = b.nodes[i];
+    constexpr Fields::Mode kMode = Fields::Mode::kSaveWithoutSizing;
+    bool same = x.op.name() == y.op.name() && x.op.attributes(kMode) == y.op.attributes(kMode) &&
+                x.inputs == y.inputs && x.outputs == y.outputs;
+    for (const ValueId input : x.inputs)
+      same = same && same_contents(a.values[input].constant, b.values[input].constant);
+    if (!same) fail("{} changes with the batch", x.subject());
+  }
+  for (const Port& port : a.outputs) {
+    if (!same_contents(a.values[port.value].constant, b.values[port.value].constant)) {
+      fail("the output '{}' holds the batch size", port.name);
+    }
+  }
+}
+
+/// From a value's shape at two batch sizes. Only one axis may grow.
+Extents extents_between(const Shape& a, int64_t batch_a, const Shape& b) {
+  Extents shape(a.begin(), a.end());
+  const size_t axis = std::ranges::mismatch(a, b).in1 - a.begin();
+  if (axis < a.size()) shape[axis] = Extent(0, a[axis] / batch_a);
+  return shape;
+}
+
+void require_shape(const Value& value, const Extents& shape, int64_t batch) {
+  if (value.shape != at_batch(shape, batch))
+    fail("the tensor '{}' does not grow in step with the batch", value.name);
+}
+
+/// A model that was exported for one batch size says nothing about others, and may run at them and mix
+/// samples up. It is trusted only if every layer plainly keeps one sample for each place on its first axis.
+void require_samples_apart(const BatchedGraph& traced) {
+  for (const Node& node : traced.graph.nodes) {
+    if (std::ranges::none_of(node.inputs, [&](ValueId input) { return grows(traced.shapes[input]); }))
+      continue;
+    const Extents& output = traced.shapes[node.outputs[0]];
+    const auto* softmax = node.op.as<Softmax>();
+    if (output.empty() || output[0] != Extent(0, 1) ||
+        (softmax != nullptr && normalize_axis(softmax->axis, output.size()) == 0)) {
+      fail("{} does not keep the samples apart", node.subject());
+    }
+  }
+}
+
+BatchedGraph trace(const Graph& graph, Graph largest, const std::vector<Shape>& input_shapes,
+                   bool keep_fp16) {
+  BatchedGraph traced = {std::move(largest), {}, Batching::kTraced, input_shapes[0][0]};
+  // Batch 1 is no use for comparing graphs: an axis of size 1 broadcasts and squeezes.
+  for (const int64_t batch : {2, 3}) {
+    if (batch == traced.max_batch) continue;
+    const Graph probe = lower(graph, with_batch(graph, input_shapes, batch), keep_fp16);
+    require_same_nodes(traced.graph, probe);
+    for (size_t id = 0; id < probe.values.size(); ++id) {
+      const Value& value = traced.graph.values[id];
+      if (id == traced.shapes.size()) {
+        traced.shapes.push_back(extents_between(value.shape, traced.max_batch, probe.values[id].shape));
+      }
+      require_shape(value, traced.shapes[id], traced.max_batch);
+      require_shape(probe.values[id], traced.shapes[id], batch);
+    }
+  }
+  Graph single = graph;
+  infer_shapes(single, with_batch(graph, input_shapes, 1));
+  for (size_t i = 0; i < single.outputs.size(); ++i) {
+    require_shape(single.values[single.outputs[i].value], traced.shapes[traced.graph.outputs[i].value], 1);
+  }
+  if (declared_batch(graph) != kOpenSize) require_samples_apart(traced);
+  return traced;
+}
+
+BatchedGraph untraced(Graph lowered, Batching batching, int64_t batch, std::string note) {
+  std::vector<Extents> shapes = fixed_shapes(lowered);
+  return {std::move(lowered), std::move(shapes), batching, batch, std::move(note)};
+}
+
+}  // namespace
+
+bool carries_batch(const Graph& graph, size_t input) {
+  const Shape& declared = graph.inputs[input].shape;
+  return !declared.empty() && (declared[0] == kOpenSize || declared[0] == declared_batch(graph));
+}
+
+std::vector<Shape> with_batch(const Graph& graph, std::vector<Shape> shapes, int64_t batch) {
+  // An open axis whose size is not the first input's is something other than the batch.
+  const int64_t old_batch = shapes.empty() || shapes[0].empty() ? 0 : shapes[0][0];
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    if (carries_batch(graph, i) && shapes[i][0] == old_batch) shapes[i][0] = batch;
+  }
+  return shapes;
+}
+
+BatchedGraph lower_for_batches(const Graph& graph, const std::vector<Shape>& input_shapes, bool keep_fp16) {
+  const int64_t batch = !graph.inputs.empty() && carries_batch(graph, 0) ? input_shapes[0][0] : 1;
+  if (batch <= 1) return untraced(lower(graph, input_shapes, keep_fp16), Batching::kFixed, 1, {});
+
+  std::optional<Graph> largest;
+  std::string obstacle;
+  try {
+    largest = lower(graph, input_shapes, keep_fp16);
+    return trace(graph, *largest, input_shapes, keep_fp16);
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kInput) throw;
+    obstacle = error.what();
+  }
+
+  const int64_t declared = declared_batch(graph);
+  if (largest && declared == batch) return untraced(std::move(*largest), Batching::kFixed, batch, {});
+  if (largest && declared == kOpenSize) {
+    return untraced(std::move(*largest), Batching::kFixed, batch,
+                    fmt::format("the engine runs only batches of exactly {}, because {}", batch, obstacle));
+  }
+  if (declared == batch) fail("{}", obstacle);
+  if (declared > 1)
+    fail("the model is made for a batch of {} and cannot take {}: {}", declared, batch, obstacle);
+  return untraced(
+      lower(graph, with_batch(graph, input_shapes, 1), keep_fp16), Batching::kLooped, batch,
+      fmt::format("the model fixes its batch at 1, so the engine runs one sample after another ({})",
+                  obstacle));
+}
+
+}  // namespace kiln

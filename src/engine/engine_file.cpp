@@ -1,0 +1,172 @@
+#include "engine/engine_file.h"
+
+#include <array>
+#include <bit>
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+#include "base/file.h"
+#include "base/hash.h"
+#include "graph/serialize.h"
+#include "kiln/engine.h"
+
+namespace kiln {
+namespace {
+
+using nlohmann::json;
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::string_view kMagic("KILNENG\0", 8);
+constexpr uint64_t kFormatVersion = 1;
+constexpr int64_t kAlignment = 64;
+
+struct Header {
+  std::array<char, 8> magic;
+  uint64_t version;
+  uint64_t file_bytes;
+  uint64_t json_bytes;
+};
+
+template <class T>
+std::string_view bytes_of(const T& object) {
+  return {reinterpret_cast<const char*>(&object), sizeof(T)};
+}
+
+std::string_view padding_after(size_t bytes) {
+  static constexpr std::array<char, kAlignment> kZeros = {};
+  return {kZeros.data(), round_up(static_cast<int64_t>(bytes), kAlignment) - bytes};
+}
+
+/// The weights and machine code, each piece aligned.
+struct DataSection {
+  std::vector<std::string_view> pieces;
+  int64_t bytes = 0;
+
+  int64_t add(std::string_view piece) {
+    pieces.push_back(piece);
+    pieces.push_back(padding_after(piece.size()));
+    return std::exchange(bytes, bytes + round_up(static_cast<int64_t>(piece.size()), kAlignment));
+  }
+};
+
+json describe(const EngineContents& contents, DataSection& data) {
+  json graph = graph_to_json(contents.graph, [&](const Tensor& constant) {
+    return data.add({static_cast<const char*>(constant.data()), constant.byte_size()});
+  });
+  json kernels = json::object();
+  for (const auto& [key, code] : contents.code)
+    kernels[key] = {{"offset", data.add(code)}, {"bytes", code.size()}};
+  json target = {{"device", contents.target.gpu ? "cuda" : "cpu"}};
+  if (contents.target.gpu) {
+    target["architecture"] = contents.target.gpu->architecture;
+    target["multiprocessors"] = contents.target.gpu->multiprocessors;
+  }
+  json plan = {{"target", target},
+               {"input_shapes", contents.input_shapes},
+               {"tactics", contents.tactics},
+               {"kernels", std::move(kernels)}};
+  return {{"recipe", json::parse(contents.recipe)},
+          {"graph", std::move(graph)},
+          {"plans", json::array({std::move(plan)})}};
+}
+
+/// Checks all that can be checked without understanding the contents.
+Header checked_header(std::string_view file) {
+  if (!file.starts_with(kMagic.substr(0, file.size()))) {
+    fail("not a Tensorkiln engine; `kiln build` makes one from an ONNX or Darknet model");
+  }
+  Header header{};
+  if (file.size() < sizeof(Header) + sizeof(uint64_t))
+    fail("the engine is cut off after {} bytes", file.size());
+  std::memcpy(&header, file.data(), sizeof(Header));
+  if (header.version != kFormatVersion) {
+    fail(
+        "the engine has format version {}, and this release reads version {}; it is damaged or from a later "
+        "release",
+        header.version, kFormatVersion);
+  }
+  if (file.size() != header.file_bytes) {
+    fail("the engine is {}: it should have {} bytes but has {}",
+         file.size() < header.file_bytes ? "cut off" : "damaged", header.file_bytes, file.size());
+  }
+  const std::string_view body = file.substr(0, file.size() - sizeof(uint64_t));
+  const uint64_t sum = checksum({&body, 1});
+  if (!file.ends_with(bytes_of(sum))) fail("the engine is damaged: its checksum does not match");
+  if (header.json_bytes > body.size() - sizeof(Header))
+    fail("the engine is damaged: its description overruns the file");
+  return header;
+}
+
+EngineContents parse(const FileContents& file) {
+  const Header header = checked_header(file.bytes);
+  const size_t data_start = round_up(static_cast<int64_t>(sizeof(Header) + header.json_bytes), kAlignment);
+  const std::string_view data = file.bytes.substr(std::min(data_start, file.bytes.size()));
+  const auto piece = [&](uint64_t offset, uint64_t bytes) {
+    if (offset % kAlignment != 0 || offset > data.size() || bytes > data.size() - offset) {
+      fail("the engine is damaged: {} bytes at {} are not in its data", bytes, offset);
+    }
+    return data.substr(offset, bytes);
+  };
+
+  const json description = json::parse(file.bytes.substr(sizeof(Header), header.json_bytes));
+  EngineContents contents = {description.at("recipe").dump()};
+  contents.graph =
+      graph_from_json(description.at("graph"), [&](int64_t offset, DataType type, const Shape& shape) {
+        const std::string_view elements = piece(offset, element_count(shape) * size_of(type));
+        return Tensor(type, shape, {file.memory, const_cast<char*>(elements.data())});
+      });
+
+  const json& plan = description.at("plans").at(0);
+  plan.at("input_shapes").get_to(contents.input_shapes);
+  const auto same_rank = [](const Shape& shape, const Port& port) {
+    return shape.size() == port.shape.size();
+  };
+  if (!std::ranges::equal(contents.input_shapes, contents.graph.inputs, same_rank)) {
+    fail("the engine is damaged: its shapes do not fit its inputs");
+  }
+  if (const json& target = plan.at("target"); target.at("device") == "cuda") {
+    contents.target.gpu = {target.at("architecture"), std::max<int>(1, target.at("multiprocessors"))};
+  }
+  plan.at("tactics").get_to(contents.tactics);
+  for (const auto& kernel : plan.at("kernels").items()) {
+    contents.code[kernel.key()] = piece(kernel.value().at("offset"), kernel.value().at("bytes"));
+  }
+  return contents;
+}
+
+}  // namespace
+
+void write_engine_file(const std::filesystem::path& path, const EngineContents& contents) {
+  DataSection data;
+  const std::string text = describe(contents, data).dump(-1, ' ', false, json::error_handler_t::replace);
+  const std::string_view padding = padding_after(sizeof(Header) + text.size());
+  Header header = {{},
+                   kFormatVersion,
+                   sizeof(Header) + text.size() + padding.size() + data.bytes + sizeof(uint64_t),
+                   text.size()};
+  std::ranges::copy(kMagic, header.magic.begin());
+
+  std::vector<std::string_view> pieces = {bytes_of(header), text, padding};
+  pieces.insert(pieces.end(), data.pieces.begin(), data.pieces.end());
+  const uint64_t sum = checksum(pieces);
+  pieces.push_back(bytes_of(sum));
+  write_file(path, pieces);
+}
+
+EngineContents read_engine_file(const std::filesystem::path& path) {
+  const FileContents file = read_file(path);
+  return with_subject(path.string(), [&] {
+    try {
+      return parse(file);
+    } catch (const json::exception& error) {
+      fail("the engine is damaged: {}", error.what());
+    }
+  });
+}
+
+bool is_engine_file(const std::filesystem::path& path) {
+  return kMagic.starts_with(read_file(path, kMagic.size()).bytes);
+}
+
+}  // namespace kiln

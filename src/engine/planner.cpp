@@ -1,0 +1,351 @@
+// Only kernels move data. A view changes strides, and a Concat or an output asks its sources to write
+// straight into it. Where a kernel's needs or the strides rule that out, a copy is a step like any other.
+#include "engine/planner.h"
+
+#include "engine/arena.h"
+#include "engine/views.h"
+#include "graph/ops/elementwise.h"
+#include "graph/ops/movement.h"
+
+namespace kiln {
+namespace {
+
+using Order = Need::Order;
+
+/// Memory that a value may be written to.
+struct Place {
+  Layout layout;
+  /// Whether the bytes that follow each pixel's channels belong to nobody.
+  bool owns_padding = false;
+};
+
+struct ValueState {
+  /// What the kernels that read it ask for.
+  std::vector<Need> demands;
+  int64_t uses = 0;
+  /// Some kernel reads it, or a part of it, channels-last.
+  bool wants_channels_last = false;
+  /// The order of its axes, should it get a buffer of its own.
+  Ints axis_order;
+  /// Where a later Concat or output would like it.
+  std::optional<Place> destination;
+  /// Where it is; any after the first are copies.
+  std::vector<Layout> layouts;
+};
+
+/// A node that is a kernel.
+struct Choice {
+  Step step;
+  Offer offer;
+
+  Need need(size_t input) const { return input < offer.inputs.size() ? offer.inputs[input] : Need(); }
+};
+
+class Planner {
+ public:
+  Planner(const BatchedGraph& lowered, const Backend& backend, const PinnedTactics& pinned)
+      : graph_(lowered.graph),
+        shapes_(lowered.shapes),
+        backend_(backend),
+        pinned_(pinned),
+        states_(shapes_.size()) {
+    plan_.max_batch = lowered.batching == Batching::kTraced ? lowered.max_batch : 1;
+  }
+
+  Plan run() && {
+    add_ports();
+    choose_tactics();
+    choose_axis_orders();
+    choose_destinations();
+    for (size_t i = 0; i < graph_.nodes.size(); ++i) schedule(graph_.nodes[i], choices_[i]);
+    for (size_t i = 0; i < graph_.outputs.size(); ++i)
+      store(graph_.outputs[i].value, plan_.outputs[i], graph_.outputs[i].name);
+    place_in_arena(plan_);
+    return std::move(plan_);
+  }
+
+ private:
+  DataType storage_of(ValueId id) const {
+    const Value& value = graph_.values[id];
+    if (value.constant) return backend_.stores_fp16() ? value.constant.type() : value.type;
+    return value.half && is_float(value.type) ? DataType::kFloat16 : value.type;
+  }
+
+  bool is_empty(ValueId id) const { return element_count(graph_.values[id].shape) == 0; }
+
+  Layout add_buffer(Buffer buffer, DataType type, const Extents& shape, const Ints& order,
+                    int64_t alignment = 1) {
+    Layout layout = Layout::dense(type, shape, order, alignment);
+    Extents padded = shape;
+    if (alignment > 1) padded[order.back()] = round_up(shape[order.back()].fixed, alignment);
+    buffer.bytes = product(padded) * static_cast<int64_t>(size_of(type));
+    layout.buffer = static_cast<int>(plan_.buffers.size());
+    plan_.buffers.push_back(std::move(buffer));
+    return layout;
+  }
+
+  Layout add_row_major_buffer(Buffer buffer, DataType type, ValueId id) {
+    return add_buffer(std::move(buffer), type, shapes_[id], identity_permutation(shapes_[id].size()));
+  }
+
+  /// A new arena buffer for a value, as `need` asks.
+  Place allocate(ValueId id, const Need& need) {
+    const Extents& shape = shapes_[id];
+    const DataType type = need.type.value_or(storage_of(id));
+    Ints order = need.order == Order::kAny ? states_[id].axis_order : identity_permutation(shape.size());
+    if (need.order == Order::kChannelsLast) order = channels_last_order(shape.size());
+    const bool has_pixels =
+        need.order == Order::kChannelsLast ||
+        (need.order == Order::kAny && shape.size() > 2 && order == channels_last_order(shape.size()));
+    if (!has_pixels || !shape[1].is_fixed()) return {add_buffer({}, type, shape, order)};
+    const int64_t alignment = std::max<int64_t>(need.alignment, backend_.pixel_alignment() / size_of(type));
+    return {add_buffer({}, type, shape, order, alignment), true};
+  }
+
+  bool can_read(const Layout& layout, const Need& need) const {
+    if (need.type && layout.type != *need.type) return false;
+    if (need.order == Order::kRowMajor) return layout.is_row_major();
+    if (need.order != Order::kChannelsLast) return true;
+    const std::optional<int64_t> pitch = layout.pixel_pitch();
+    if (!pitch || !layout.offset.is_multiple_of(need.alignment)) return false;
+    // A lone pixel has no pitch to align, and the arena leaves room after it.
+    const bool lone_pixel = product(layout.shape) == layout.shape[1];
+    return *pitch % need.alignment == 0 ||
+           (lone_pixel && plan_.buffers[layout.buffer].kind == Buffer::Kind::kArena);
+  }
+
+  bool can_write(const Place& place, const Need& need) const {
+    return can_read(place.layout, need) && (need.alignment == 1 || place.owns_padding ||
+                                            place.layout.shape[1].is_multiple_of(need.alignment));
+  }
+
+  void add_ports() {
+    for (const Port& port : graph_.inputs) {
+      const Buffer buffer = {Buffer::Kind::kInput, 0, static_cast<int64_t>(plan_.inputs.size())};
+      plan_.inputs.push_back(add_row_major_buffer(buffer, port.type, port.value));
+      states_[port.value].layouts = {plan_.inputs.back()};
+    }
+    for (const Port& port : graph_.outputs) {
+      const Buffer buffer = {Buffer::Kind::kOutput, 0, static_cast<int64_t>(plan_.outputs.size())};
+      plan_.outputs.push_back(add_row_major_buffer(buffer, port.type, port.value));
+      ++states_[port.value].uses;
+    }
+  }
+
+  std::string unique_name(const std::string& wanted) {
+    std::string name = wanted;
+    for (int& repeats = name_counts_[wanted]; repeats++ > 0;) {
+      name = fmt::format("{}#{}", wanted, repeats);
+      if (name_counts_.emplace(name, 1).second) break;
+    }
+    return name;
+  }
+
+  /// The pinned or else the cheapest of `offers`.
+  Offer choose(Step& step, const std::vector<Offer>& offers) const {
+    if (offers.empty()) fail("{} '{}': this device has no kernel for it", step.op.name(), step.name);
+    auto chosen = offers.end();
+    if (const auto pin = pinned_.find(step.name); pin != pinned_.end()) {
+      chosen = std::ranges::find(offers, pin->second, &Offer::tactic);
+    }
+    if (chosen == offers.end()) chosen = std::ranges::min_element(offers, {}, &Offer::microseconds);
+    step.tactic = chosen->tactic;
+    return *chosen;
+  }
+
+  void choose_tactics() {
+    const auto unplaced = [&](const ValueIds& ids) {
+      std::vector<Operand> operands;
+      for (const ValueId id : ids)
+        operands.push_back({{storage_of(id), shapes_[id]}, graph_.values[id].constant});
+      return operands;
+    };
+    for (const Node& node : graph_.nodes) {
+      std::optional<Choice>& choice = choices_.emplace_back();
+      for (const ValueId input : node.inputs) ++states_[input].uses;
+      if (is_view(node.op) || node.op.as<Concat>() != nullptr || is_empty(node.outputs[0])) continue;
+      Step step = {unique_name(node.name), node.op, unplaced(node.inputs), unplaced(node.outputs),
+                   plan_.max_batch};
+      step.source_layers = node.source_layers;
+      Offer offer = choose(step, backend_.offers(step));
+      choice = Choice{std::move(step), std::move(offer)};
+      for (size_t i = 0; i < node.inputs.size(); ++i) {
+        states_[node.inputs[i]].demands.push_back(choice->need(i));
+        if (choice->need(i).order == Order::kChannelsLast) states_[node.inputs[i]].wants_channels_last = true;
+      }
+    }
+  }
+
+  /// A value that nobody has wishes for is stored like the largest of its sources.
+  void choose_axis_orders() {
+    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+      const bool shares_memory = node->op.as<Slice>() != nullptr || node->op.as<Concat>() != nullptr;
+      if (!shares_memory || !states_[node->outputs[0]].wants_channels_last) continue;
+      for (const ValueId input : node->inputs) states_[input].wants_channels_last = true;
+    }
+    for (size_t id = 0; id < states_.size(); ++id)
+      states_[id].axis_order = identity_permutation(shapes_[id].size());
+    for (size_t i = 0; i < graph_.nodes.size(); ++i) {
+      const Node& node = graph_.nodes[i];
+      const Extents& shape = shapes_[node.outputs[0]];
+      ValueState& output = states_[node.outputs[0]];
+      const Order asked = choices_[i] ? choices_[i]->offer.output.order : Order::kAny;
+      const ValueId source = *std::ranges::max_element(node.inputs, {}, [&](ValueId id) {
+        return graph_.values[id].constant ? 0 : element_count(graph_.values[id].shape);
+      });
+      if (is_view(node.op)) {
+        const Layout input = Layout::dense(DataType::kFloat32, shapes_[source], states_[source].axis_order);
+        if (const auto view = apply_view(node.op, input, shape, plan_.max_batch))
+          output.axis_order = view->axis_order();
+      } else if (asked == Order::kChannelsLast || (asked == Order::kAny && output.wants_channels_last)) {
+        output.axis_order = channels_last_order(shape.size());
+      } else if (asked == Order::kAny && shapes_[source].size() == shape.size()) {
+        output.axis_order = states_[source].axis_order;
+      }
+    }
+  }
+
+  /// Asks for a value to be written to `place`, unless that would cost its other readers something.
+  void propose(ValueId id, const Place& place) {
+    ValueState& state = states_[id];
+    const bool narrows = size_of(place.layout.type) < size_of(storage_of(id));
+    if (state.destination || (narrows && state.uses > 1)) return;
+    if (state.wants_channels_last && !place.layout.pixel_pitch()) return;
+    if (std::ranges::all_of(state.demands, [&](const Need& need) { return can_read(place.layout, need); })) {
+      state.destination = place;
+    }
+  }
+
+  /// The place of each of a Concat's inputs in its output.
+  std::vector<Place> parts_of(const Node& concat) const {
+    const Place& whole = *states_[concat.outputs[0]].destination;
+    const int axis = normalize_axis(concat.op.as<Concat>()->axis, whole.layout.rank());
+    std::vector<Place> parts;
+    Extent start = 0;
+    for (const ValueId input : concat.inputs) {
+      const Extent size = shapes_[input][axis];
+      const bool ends_with_pixel = axis != 1 || start + size == whole.layout.shape[axis];
+      parts.push_back({whole.layout.sliced(axis, start, size), whole.owns_padding && ends_with_pixel});
+      start = start + size;
+    }
+    return parts;
+  }
+
+  void choose_destinations() {
+    for (size_t i = 0; i < graph_.outputs.size(); ++i) propose(graph_.outputs[i].value, {plan_.outputs[i]});
+    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+      std::optional<Place>& destination = states_[node->outputs[0]].destination;
+      if (node->op.as<Concat>() != nullptr) {
+        if (!destination) destination = allocate(node->outputs[0], {});
+        const std::vector<Place> parts = parts_of(*node);
+        for (size_t i = 0; i < parts.size(); ++i) propose(node->inputs[i], parts[i]);
+      } else if (destination && is_view(node->op)) {
+        const ValueId input = node->inputs[0];
+        if (const auto before = invert_view(node->op, destination->layout, shapes_[input]))
+          propose(input, {*before});
+      }
+    }
+  }
+
+  /// Where a value is. A constant gets its buffer here, in `type` if it has none yet.
+  Layout home_of(ValueId id, std::optional<DataType> type = {}) {
+    if (states_[id].layouts.empty()) {
+      const Tensor contents = graph_.values[id].constant.converted(type.value_or(storage_of(id)));
+      KILN_CHECK(contents);
+      states_[id].layouts = {
+          add_row_major_buffer({Buffer::Kind::kConstant, 0, 0, contents}, contents.type(), id)};
+    }
+    return states_[id].layouts.front();
+  }
+
+  /// Makes sure that a value is at `layout`, for the sake of the layer or output called `reader`.
+  void store(ValueId id, const Layout& layout, const std::string& reader) {
+    const Layout source = home_of(id, layout.type);
+    if (std::ranges::any_of(states_[id].layouts,
+                            [&](const Layout& known) { return known.coincides_with(layout); }))
+      return;
+    states_[id].layouts.push_back(layout);
+    if (is_empty(id)) return;
+    Step copy = {unique_name(reader + "/copy"), Cast{layout.type}, {{source}}, {{layout}}, plan_.max_batch};
+    std::vector<Offer> offers = backend_.offers(copy);
+    std::erase_if(offers, [&](const Offer& offer) {
+      return !can_write({layout}, offer.output) ||
+             (!offer.inputs.empty() && !can_read(source, offer.inputs[0]));
+    });
+    choose(copy, offers);
+    plan_.steps.push_back(std::move(copy));
+  }
+
+  Layout readable(ValueId id, const Need& need, const std::string& reader) {
+    home_of(id, need.type);
+    for (const Layout& layout : states_[id].layouts) {
+      if (can_read(layout, need)) return layout;
+    }
+    store(id, allocate(id, need).layout, reader);
+    return states_[id].layouts.back();
+  }
+
+  Layout schedule_view(const Node& node) {
+    const ValueId input = node.inputs[0];
+    const auto view_of = [&](const Layout& layout) {
+      return apply_view(node.op, layout, shapes_[node.outputs[0]], plan_.max_batch);
+    };
+    if (const auto view = view_of(home_of(input))) return *view;
+    const std::optional<Place>& destination = states_[input].destination;
+    if (destination && view_of(destination->layout)) {
+      store(input, destination->layout, node.name);
+      return *view_of(destination->layout);
+    }
+    return view_of(readable(input, {Order::kRowMajor}, node.name)).value();
+  }
+
+  Layout schedule_concat(const Node& node) {
+    const std::vector<Place> parts = parts_of(node);
+    for (size_t i = 0; i < parts.size(); ++i) store(node.inputs[i], parts[i].layout, node.name);
+    return states_[node.outputs[0]].destination->layout;
+  }
+
+  Layout schedule_kernel(const Node& node, Choice& choice) {
+    Step& step = choice.step;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      Layout& layout = step.inputs[i];
+      if (choice.need(i).order != Order::kPacked)
+        layout = readable(node.inputs[i], choice.need(i), step.name);
+    }
+    const std::optional<Place>& destination = states_[node.outputs[0]].destination;
+    const Need& need = choice.offer.output;
+    step.outputs[0] = {destination && can_write(*destination, need) ? destination->layout
+                                                                    : allocate(node.outputs[0], need).layout};
+    return plan_.steps.emplace_back(std::move(step)).outputs[0];
+  }
+
+  void schedule(const Node& node, std::optional<Choice>& choice) {
+    KILN_CHECK(node.outputs.size() == 1);
+    const ValueId output = node.outputs[0];
+    if (is_empty(output)) {
+      states_[output].layouts = {allocate(output, {}).layout};
+    } else if (choice) {
+      states_[output].layouts = {schedule_kernel(node, *choice)};
+    } else {
+      states_[output].layouts = {is_view(node.op) ? schedule_view(node) : schedule_concat(node)};
+    }
+  }
+
+  const Graph& graph_;
+  const std::vector<Extents>& shapes_;
+  const Backend& backend_;
+  const PinnedTactics& pinned_;
+  std::vector<ValueState> states_;
+  /// By node; empty for those that are no kernel.
+  std::vector<std::optional<Choice>> choices_;
+  std::map<std::string, int> name_counts_;
+  Plan plan_;
+};
+
+}  // namespace
+
+Plan make_plan(const BatchedGraph& lowered, const Backend& backend, const PinnedTactics& pinned) {
+  return Planner(lowered, backend, pinned).run();
+}
+
+}  // namespace kiln

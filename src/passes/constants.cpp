@@ -1,0 +1,51 @@
+// Rules that do work once, ahead of time, or not at all.
+#include "graph/ops/elementwise.h"
+#include "graph/ops/movement.h"
+#include "graph/ops/reshaping.h"
+#include "passes/rules.h"
+
+namespace kiln::rules {
+namespace {
+
+Replacement evaluate_now(Rewriter& graph, const Node& node) {
+  std::vector<Tensor> inputs;
+  for (const ValueId input : node.inputs) {
+    if (!inputs.emplace_back(graph.constant_of(input))) return std::nullopt;
+  }
+  // This shares the memory, and keeps FP16 weights as they are.
+  if (node.op.as<Reshape>() != nullptr) {
+    return {{graph.emit_constant(inputs[0].reshaped(graph.shape_of(node.outputs[0])))}};
+  }
+  ValueIds results;
+  for (Tensor& result : node.op.evaluate(inputs)) results.push_back(graph.emit_constant(std::move(result)));
+  return results;
+}
+
+}  // namespace
+
+Replacement fold_constants(Rewriter& graph, const Node& node) {
+  return node.op.as<Expand>() == nullptr ? evaluate_now(graph, node) : std::nullopt;
+}
+
+Replacement fold_expand(Rewriter& graph, const Node& node) {
+  constexpr int64_t kMostElements = 1 << 16;  // Anything larger is cheaper as a view than in the engine file.
+  const bool small =
+      node.op.as<Expand>() != nullptr && element_count(graph.shape_of(node.outputs[0])) <= kMostElements;
+  return small ? evaluate_now(graph, node) : std::nullopt;
+}
+
+Replacement fold_shape(Rewriter& graph, const Node& node) {
+  const auto* op = node.op.as<ShapeOf>();
+  if (op == nullptr) return std::nullopt;
+  return {{graph.emit_constant(op->sizes(graph.shape_of(node.inputs[0])))}};
+}
+
+Replacement remove_identity(Rewriter& graph, const Node& node) {
+  if (const auto* cast = node.op.as<Cast>()) return cast->decompose(graph, node.inputs);
+  const auto* unary = node.op.as<Unary>();
+  const bool lone_part = node.op.as<Concat>() != nullptr && node.inputs.size() == 1;
+  return lone_part || (unary != nullptr && unary->activation.is_identity()) ? Replacement(node.inputs)
+                                                                            : std::nullopt;
+}
+
+}  // namespace kiln::rules

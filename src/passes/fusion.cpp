@@ -1,0 +1,111 @@
+// Rules that shape the graph into the kernels that back ends have.
+#include "graph/ops/convolution.h"
+#include "graph/ops/movement.h"
+#include "graph/ops/reshaping.h"
+#include "passes/rules.h"
+
+namespace kiln::rules {
+namespace {
+
+/// Whether a kernel that wrote `inner` can write `outer` instead, with no loss of range.
+bool fits_storage(const Rewriter& graph, ValueId inner, ValueId outer) {
+  return !graph.is_half(inner) || graph.is_half(outer);
+}
+
+std::optional<ValueId> emit_activated_conv(Rewriter& graph, ValueId value, const Activation& activation) {
+  const auto conv = graph.sole_producer<Conv>(value);
+  if (!conv) return std::nullopt;
+  Conv fused = *conv.op;
+  Activation& slot =
+      conv.node->inputs.size() > Conv::kSkip ? fused.epilogue.after_skip : fused.epilogue.activation;
+  if (!slot.is_identity()) return std::nullopt;
+  slot = activation;
+  return graph.emit(fused, conv.node->inputs);
+}
+
+/// How many of `parts`, from the first, are consecutive slices that make up a whole tensor; else 0.
+size_t count_rejoined(const Rewriter& graph, std::span<const ValueId> parts, int axis) {
+  const auto first = graph.producer<Slice>(parts[0]);
+  if (!first) return 0;
+  const Shape whole = graph.shape_of(first.input(0));
+  int64_t covered = 0;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const auto slice = graph.producer<Slice>(parts[i]);
+    if (!slice || slice.input(0) != first.input(0)) return 0;
+    const std::vector<Slice::Range> ranges = slice->ranges(whole);
+    for (int other = 0; other < whole.size(); ++other) {
+      const Slice::Range& range = ranges[other];
+      if (range.step != 1 || (other == axis ? range.start != covered : range.count != whole[other])) return 0;
+    }
+    covered += ranges[axis].count;
+    if (covered == whole[axis]) return i + 1;
+  }
+  return 0;
+}
+
+}  // namespace
+
+Replacement decompose(Rewriter& graph, const Node& node) { return node.op.decompose(graph, node.inputs); }
+
+Replacement fuse_activation(Rewriter& graph, const Node& node) {
+  const auto* unary = node.op.as<Unary>();
+  const ValueId input = node.inputs[0];
+  if (unary == nullptr || !is_float(graph.type_of(input).type) ||
+      !fits_storage(graph, input, node.outputs[0])) {
+    return std::nullopt;
+  }
+  if (const auto fused = emit_activated_conv(graph, input, unary->activation)) return {{*fused}};
+  // A fully connected layer is a convolution between two reshapes.
+  if (const auto reshape = graph.sole_producer<Reshape>(input)) {
+    const auto fused = emit_activated_conv(graph, reshape.input(0), unary->activation);
+    if (fused) return {{graph.emit(*reshape.op, {*fused})}};
+  }
+  const auto binary = graph.sole_producer<Binary>(input);
+  if (!binary || !binary->activation.is_identity() || binary->function == BinaryFunction::kPow)
+    return std::nullopt;
+  return {{graph.emit(Binary{binary->function, unary->activation}, binary.node->inputs)}};
+}
+
+Replacement fuse_skip(Rewriter& graph, const Node& node) {
+  const auto* add = node.op.as<Binary>();
+  if (add == nullptr || add->function != BinaryFunction::kAdd) return std::nullopt;
+  if (graph.shape_of(node.inputs[0]) != graph.shape_of(node.inputs[1])) return std::nullopt;
+
+  // Of two convolutions, the one with more arithmetic hides the extra read better.
+  Rewriter::Match<Conv> best;
+  int64_t best_weights = 0;
+  ValueId skip = 0;
+  for (size_t side = 0; side < 2; ++side) {
+    const auto conv = graph.sole_producer<Conv>(node.inputs[side]);
+    if (!conv || conv.node->inputs.size() != Conv::kSkip ||
+        !fits_storage(graph, node.inputs[side], node.outputs[0]))
+      continue;
+    const int64_t weights = element_count(graph.shape_of(conv.input(Conv::kWeights)));
+    if (weights <= best_weights) continue;
+    best = conv;
+    best_weights = weights;
+    skip = node.inputs[1 - side];
+  }
+  if (!best) return std::nullopt;
+  Conv fused = *best.op;
+  fused.epilogue.after_skip = add->activation;
+  ValueIds inputs = best.node->inputs;
+  inputs.push_back(skip);
+  return {{graph.emit(fused, inputs)}};
+}
+
+Replacement rejoin_slices(Rewriter& graph, const Node& node) {
+  const auto* concat = node.op.as<Concat>();
+  if (concat == nullptr) return std::nullopt;
+  const int axis = normalize_axis(concat->axis, graph.shape_of(node.outputs[0]).size());
+  ValueIds parts;
+  for (size_t i = 0; i < node.inputs.size();) {
+    const size_t count = count_rejoined(graph, std::span(node.inputs).subspan(i), axis);
+    parts.push_back(count > 1 ? graph.producer<Slice>(node.inputs[i]).input(0) : node.inputs[i]);
+    i += std::max<size_t>(count, 1);
+  }
+  if (parts.size() == node.inputs.size()) return std::nullopt;
+  return {{graph.emit(*concat, parts)}};
+}
+
+}  // namespace kiln::rules

@@ -1,0 +1,69 @@
+#include "passes/passes.h"
+
+#include "graph/evaluate.h"
+#include "graph/ops/movement.h"
+#include "passes/rules.h"
+
+namespace kiln {
+namespace {
+
+constexpr Rule kSimplification[] = {
+    {"remove_identity", rules::remove_identity},
+    {"fold_constants", rules::fold_constants},
+    {"fold_expand", rules::fold_expand},
+    {"recognize_linear", rules::recognize_linear},
+    {"recognize_hard_sigmoid", rules::recognize_hard_sigmoid},
+    {"recognize_gated_activation", rules::recognize_gated_activation},
+    {"fold_batch_norm", rules::fold_batch_norm},
+    {"fold_scale", rules::fold_scale},
+    {"fold_pad", rules::fold_pad},
+};
+
+constexpr Rule kLowering[] = {
+    {"remove_identity", rules::remove_identity},
+    {"fold_shape", rules::fold_shape},
+    {"fold_constants", rules::fold_constants},
+    {"decompose", rules::decompose},
+};
+
+constexpr Rule kFusion[] = {
+    {"fuse_activation", rules::fuse_activation},
+    {"fuse_skip", rules::fuse_skip},
+    {"rejoin_slices", rules::rejoin_slices},
+};
+
+}  // namespace
+
+void simplify(Graph& graph) { rewrite(graph, kSimplification); }
+
+void use_fp16_nhwc_ports(Graph& graph, std::span<Shape> input_shapes) {
+  const Ints to_nhwc = {0, 2, 3, 1};
+  const auto applies = [&](const Port& port) {
+    return is_float(port.type) && graph.values[port.value].shape.size() == 4;
+  };
+  for (Port& port : graph.outputs) {
+    if (!applies(port)) continue;
+    port.type = DataType::kFloat16;
+    port.value = graph.add_node(port.name + "/nhwc", Transpose{to_nhwc}, {port.value});
+  }
+  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+    Port& port = graph.inputs[i];
+    if (!applies(port)) continue;
+    const ValueId packed = graph.add_value(port.name + "/nhwc");
+    graph.nodes.insert(graph.nodes.begin(),
+                       {port.name, Transpose{inverse_permutation(to_nhwc)}, {packed}, {port.value}});
+    input_shapes[i] = permuted(input_shapes[i], to_nhwc);
+    port = {port.name, packed, DataType::kFloat16,
+            port.shape.size() == 4 ? permuted(port.shape, to_nhwc) : port.shape};
+  }
+}
+
+Graph lower(Graph graph, std::span<const Shape> input_shapes, bool keep_fp16) {
+  for (Value& value : graph.values) value.half = value.half && keep_fp16;
+  specialize(graph, input_shapes);
+  rewrite(graph, kLowering);
+  rewrite(graph, kFusion);
+  return graph;
+}
+
+}  // namespace kiln

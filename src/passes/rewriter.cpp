@@ -1,0 +1,154 @@
+#include "passes/rewriter.h"
+
+#include "graph/evaluate.h"
+
+namespace kiln {
+namespace {
+
+void append_new(std::vector<std::string>& names, const std::vector<std::string>& more) {
+  for (const std::string& name : more) {
+    if (!name.empty() && std::ranges::find(names, name) == names.end()) names.push_back(name);
+  }
+}
+
+}  // namespace
+
+void rewrite(Graph& graph, std::span<const Rule> rules) {
+  // Rules look backwards, so one sweep carries a change down a whole chain and a handful are enough.
+  constexpr int kMaxSweeps = 64;
+  for (int sweeps = 0;; ++sweeps) {
+    graph.remove_unused();
+    const std::string_view last_rule = Rewriter(graph).sweep(rules);
+    if (last_rule.empty()) break;
+    if (sweeps == kMaxSweeps)
+      fail(Fault::kInternal, "internal error: the rule '{}' does not settle", last_rule);
+  }
+  graph.remove_unused();
+  try {
+    verify(graph);
+  } catch (const Error& error) {
+    fail(Fault::kInternal, "internal error: a rewrite broke the graph: {}", error.what());
+  }
+}
+
+Rewriter::Rewriter(Graph& graph) : graph_(graph), states_(graph.values.size()) {
+  for (const Node& node : graph.nodes) {
+    for (const ValueId value : node.uses()) ++states_[value].uses;
+  }
+  for (const Port& port : graph.outputs) ++states_[port.value].uses;
+}
+
+std::string_view Rewriter::sweep(std::span<const Rule> rules) {
+  std::string_view last_rule;
+  for (Node& node : graph_.nodes) {
+    const size_t first_emitted = kept_.size();
+    const auto first_new_value = static_cast<ValueId>(graph_.values.size());
+    Replacement replacement;
+    with_subject(node.subject(), [&] {
+      prepare(node);
+      if (!node.parameters.empty()) return;
+      for (const Rule& rule : rules) {
+        replacement = rule.apply(*this, node);
+        if (!replacement) continue;
+        last_rule = rule.name;
+        return;
+      }
+    });
+    if (replacement) {
+      replace(node, *replacement, first_emitted, first_new_value);
+    } else {
+      keep(std::move(node));
+    }
+  }
+  for (Port& port : graph_.outputs) {
+    if (states_[port.value].replaced_by >= 0) port.value = states_[port.value].replaced_by;
+  }
+  graph_.nodes.assign(std::make_move_iterator(kept_.begin()), std::make_move_iterator(kept_.end()));
+  return last_rule;
+}
+
+/// Points the node at the replacements of what it uses, and binds the parameters that are constants.
+void Rewriter::prepare(Node& node) {
+  const auto follow = [&](ValueId& value) {
+    if (states_[value].replaced_by >= 0) value = states_[value].replaced_by;
+  };
+  std::ranges::for_each(node.inputs, follow);
+  for (Parameter& parameter : node.parameters) follow(parameter.value);
+  std::erase_if(node.parameters, [&](const Parameter& parameter) {
+    const Tensor constant = constant_of(parameter.value);
+    if (!constant) return false;
+    node.op = bind_parameter(node.op, parameter.attribute, constant);
+    --states_[parameter.value].uses;
+    return true;
+  });
+}
+
+void Rewriter::keep(Node node) {
+  Node& kept = kept_.emplace_back(std::move(node));
+  for (const ValueId output : kept.outputs) states_[output].producer = &kept;
+}
+
+ValueId Rewriter::emit(const Op& op, const ValueIds& inputs) {
+  TensorTypes types = op.infer(graph_.types_of(inputs));
+  KILN_CHECK(types.size() == 1);
+  const ValueId output = graph_.add_value({});
+  graph_.values[output].type = types[0].type;
+  graph_.values[output].shape = std::move(types[0].shape);
+  states_.emplace_back();
+  for (const ValueId input : inputs) ++states_[input].uses;
+  keep({.op = op, .inputs = inputs, .outputs = {output}});
+  return output;
+}
+
+ValueId Rewriter::emit_constant(Tensor tensor) {
+  states_.emplace_back();
+  return graph_.add_constant(std::move(tensor));
+}
+
+TensorType Rewriter::type_of(ValueId value) const {
+  return {graph_.values[value].type, graph_.values[value].shape};
+}
+
+void Rewriter::replace(const Node& node, const ValueIds& replacements, size_t first_emitted,
+                       ValueId first_new_value) {
+  KILN_CHECK(replacements.size() == node.outputs.size());
+  for (size_t id = first_new_value; id < graph_.values.size(); ++id)
+    graph_.values[id].half = is_half(node.outputs[0]);
+  for (size_t i = 0; i < replacements.size(); ++i) {
+    KILN_CHECK(type_of(replacements[i]) == type_of(node.outputs[i]));
+    const Value& old_value = graph_.values[node.outputs[i]];
+    Value& new_value = graph_.values[replacements[i]];
+    if (new_value.name.empty()) new_value.name = old_value.name;
+    if (new_value.name != old_value.name) append_new(new_value.source_names, {old_value.name});
+    append_new(new_value.source_names, old_value.source_names);
+    states_[node.outputs[i]].replaced_by = replacements[i];
+    states_[replacements[i]].uses += states_[node.outputs[i]].uses;
+  }
+
+  std::vector<const Node*> absorbed = release(node);
+  absorbed.push_back(&node);
+  for (size_t i = first_emitted; i < kept_.size(); ++i) {
+    // A convolution that swallows an activation is still that convolution.
+    const auto same_kind =
+        std::ranges::find(absorbed, kept_[i].op.name(), [](const Node* old) { return old->op.name(); });
+    kept_[i].name = same_kind != absorbed.end() ? (*same_kind)->name : node.name;
+    for (const Node* old : absorbed) append_new(kept_[i].source_layers, old->source_layers);
+  }
+}
+
+std::vector<const Node*> Rewriter::release(const Node& node) {
+  std::vector<const Node*> unused;
+  for (ValueIds pending = node.uses(); !pending.empty();) {
+    const ValueId value = pending.back();
+    pending.pop_back();
+    if (--states_[value].uses > 0) continue;
+    graph_.values[value].constant = {};  // Folding would otherwise hold every layer's weights twice.
+    const Node* producer = states_[value].producer;
+    if (producer == nullptr || producer->outputs.size() > 1) continue;
+    unused.insert(unused.begin(), producer);
+    for (const ValueId used : producer->uses()) pending.push_back(used);
+  }
+  return unused;
+}
+
+}  // namespace kiln

@@ -1,0 +1,22 @@
+// The graphs that every back end's tactics are tested on.
+#pragma once
+
+#include <functional>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "backends/harness.h"
+
+namespace kiln::test {
+
+struct Case {
+  std::string name;
+  std::function<void(GraphWriter&)> write;
+};
+
+inline void PrintTo(const Case& test_case, std::ostream* out) { *out << test_case.name; }
+
+const std::vector<Case>& tactic_cases();
+
+}  // namespace kiln::test

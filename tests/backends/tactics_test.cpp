@@ -1,0 +1,88 @@
+#include "backends/cases.h"
+#include "engine/device.h"
+#include "engine/planner.h"
+#include "graph/evaluate.h"
+#include "passes/passes.h"
+
+namespace kiln::test {
+namespace {
+
+/// The reason why `action` cannot be done on this machine, or nothing.
+std::string obstacle(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return {};
+}
+
+class Tactics : public ::testing::TestWithParam<Case> {
+ protected:
+  static void check(const Device& device, bool fp16) {
+    GraphWriter writer;
+    GetParam().write(writer);
+    EXPECT_FALSE(expect_tactics_match_reference(*create_backend(device), writer, fp16).empty());
+  }
+
+  static void check_on_gpu(bool fp16) {
+    if (const std::string reason = obstacle([] { find_build_device("cuda"); }); !reason.empty())
+      GTEST_SKIP() << reason;
+    check(find_build_device("cuda"), fp16);
+  }
+};
+
+TEST_P(Tactics, Cpu) { check({}, false); }
+TEST_P(Tactics, CudaFp32) { check_on_gpu(false); }
+TEST_P(Tactics, CudaFp16) { check_on_gpu(true); }
+
+INSTANTIATE_TEST_SUITE_P(All, Tactics, ::testing::ValuesIn(tactic_cases()),
+                         [](const auto& info) { return info.param.name; });
+
+/// For each tactic, a plan of one step that has it.
+std::map<std::string, Plan> one_step_plans(const Backend& backend) {
+  std::map<std::string, Plan> plans;
+  for (const Case& test_case : tactic_cases()) {
+    GraphWriter writer;
+    test_case.write(writer);
+    infer_shapes(writer.graph(), writer.input_shapes());
+    assign_fp16(writer.graph());
+    const BatchedGraph lowered =
+        lower_for_batches(writer.graph(), writer.input_shapes(), backend.stores_fp16());
+    for (const Step& step : make_plan(lowered, backend).steps) {
+      for (const Offer& offer : backend.offers(step)) {
+        if (plans.contains(offer.tactic)) continue;
+        Plan plan = make_plan(lowered, backend, {{step.name, offer.tactic}});
+        std::erase_if(plan.steps, [&](const Step& other) {
+          return other.name != step.name || other.tactic != offer.tactic;
+        });
+        if (!plan.steps.empty()) plans.emplace(offer.tactic, std::move(plan));
+      }
+    }
+  }
+  return plans;
+}
+
+TEST(TacticTable, EveryRowHasACase) {
+  for (const char* device : {"cpu", "sm_90"}) {
+    const std::unique_ptr<Backend> backend = create_backend(find_build_device(device));
+    const std::map<std::string, Plan> plans = one_step_plans(*backend);
+    for (const std::string& tactic : backend->tactic_names()) EXPECT_TRUE(plans.contains(tactic)) << tactic;
+  }
+}
+
+class GpuKernels : public ::testing::TestWithParam<std::string> {};
+
+TEST_P(GpuKernels, CompileWithoutAGpu) {
+  if (const std::string reason = obstacle(cuda::compiler_version); !reason.empty()) GTEST_SKIP() << reason;
+  const std::unique_ptr<Backend> backend = create_backend(find_build_device(GetParam()));
+  Plan all;
+  for (const auto& [tactic, plan] : one_step_plans(*backend)) all.steps.push_back(plan.steps[0]);
+  EXPECT_EQ(backend->compile(all, {}).size(), all.steps.size());
+}
+
+INSTANTIATE_TEST_SUITE_P(All, GpuKernels, ::testing::Values("sm_75", "sm_87", "sm_90", "sm_120"),
+                         [](const auto& info) { return info.param; });
+
+}  // namespace
+}  // namespace kiln::test
