@@ -1,0 +1,38 @@
+// What each ONNX operator becomes.
+#pragma once
+
+#include <functional>
+
+#include "graph/ops/reduction.h"
+#include "importers/onnx/node.h"
+
+namespace kiln::onnx {
+
+/// Adds the node's computation, and returns its first output: that of the last node added, if any was.
+using Converter = std::function<ValueId(SourceNode& node)>;
+
+struct Rule {
+  std::string_view op_type;
+  Arity inputs;
+  Converter convert;
+};
+
+/// The rule for an operator of the standard domain, or null.
+const Rule* find_rule(std::string_view op_type);
+
+/// The rules for operators that the graph has only as a combination of others.
+std::span<const Rule> composition_rules();
+
+/// ONNX's Reduce operators, whose axes became an input and whose parts all reduce the same ones.
+class Reducer {
+ public:
+  explicit Reducer(SourceNode& node);
+
+  ValueId operator()(Reduction reduction, ValueId x, bool always_keep_axes = false) const;
+
+ private:
+  SourceNode& node_;
+  Reduce settings_;
+};
+
+}  // namespace kiln::onnx
