@@ -1,0 +1,154 @@
+#include "cli/arguments.h"
+
+#include <charconv>
+#include <optional>
+
+#include "cli/console.h"
+#include "cli/text.h"
+
+namespace kiln::cli {
+namespace {
+
+constexpr int64_t kMaxSize = INT32_MAX;
+constexpr int kMaxThreads = 1024;
+
+/// Nothing unless all of `word` is a number in the range.
+template <class T>
+std::optional<T> parse_number(std::string_view word, T lowest, T highest) {
+  T value{};
+  const auto [end, error] = std::from_chars(word.begin(), word.end(), value);
+  const bool is_valid = error == std::errc() && end == word.end() && value >= lowest && value <= highest;
+  return is_valid ? std::optional(value) : std::nullopt;
+}
+
+template <class T>
+Reader read_in_range(T& target, T lowest, T highest) {
+  return [&target, lowest, highest](const std::string& word) {
+    const std::optional<T> value = parse_number(word, lowest, highest);
+    const char* kind = std::is_integral_v<T> ? "a whole number" : "a number";
+    if (!value) fail(Fault::kCaller, "expected {} from {} to {}", kind, lowest, highest);
+    target = *value;
+  };
+}
+
+template <class T>
+Reader read_choice(T& target, std::vector<std::pair<std::string, T>> choices) {
+  return [&target, choices = std::move(choices)](const std::string& word) {
+    std::string names;
+    for (const auto& [name, value] : choices) {
+      if (name == word) {
+        target = value;
+        return;
+      }
+      names += (names.empty() ? "" : " or ") + name;
+    }
+    fail(Fault::kCaller, "expected {}", names);
+  };
+}
+
+void add_shape(std::map<std::string, Shape>& shapes, std::string_view word) {
+  const size_t equals = word.rfind('=');  // The last one, since a name may hold some too.
+  const bool is_named = equals != std::string_view::npos;
+  Shape shape;
+  for (const std::string_view piece : split(is_named ? word.substr(equals + 1) : word, 'x')) {
+    const std::optional<int64_t> size = parse_number<int64_t>(piece, 1, kMaxSize);
+    if (!size) fail(Fault::kCaller, "expected sizes from 1 up, as in 1x3x544x960 or images=1x3x544x960");
+    shape.push_back(*size);
+  }
+  if (!shapes.emplace(is_named ? word.substr(0, equals) : "", shape).second) {
+    fail(Fault::kCaller, "this input has a shape already; give each input one, as NAME=SHAPE");
+  }
+}
+
+}  // namespace
+
+Reader read_switch(bool& target) {
+  return [&target](const std::string&) { target = true; };
+}
+
+Reader read_path(std::filesystem::path& target) {
+  return [&target](const std::string& word) {
+    if (word.empty()) fail(Fault::kCaller, "expected a path");
+    target = word;
+  };
+}
+
+Reader read_number(double& target, double lowest, double highest) {
+  return read_in_range(target, lowest, highest);
+}
+
+Reader read_batch(int64_t& target) { return read_in_range<int64_t>(target, 1, kMaxSize); }
+
+Argument engine_argument(std::filesystem::path& engine) {
+  return {"ENGINE", "", "An engine file, from 'kiln build'", read_path(engine), true};
+}
+
+Argument model_or_engine_argument(ModelFiles& files) {
+  return {"MODEL_OR_ENGINE", "", "An ONNX file, a Darknet cfg or an engine", read_path(files.model), true};
+}
+
+Argument weights_argument(ModelFiles& files) {
+  return {"WEIGHTS", "", "The weights of a Darknet cfg", read_path(files.weights)};
+}
+
+Argument device_flag(std::string& device) {
+  return {"--device", "DEVICE", "auto (default), cpu, cuda or cuda:N",
+          [&device](const std::string& word) { device = word; }};
+}
+
+Argument threads_flag(ContextOptions& options) {
+  return {"--threads", "N", "CPU threads (default: one per core)",
+          read_in_range(options.threads, 1, kMaxThreads)};
+}
+
+Argument json_flag(bool& json) { return {"--json", "", "Print the results as JSON", read_switch(json)}; }
+
+Argument precision_flag(BuildOptions& options) {
+  return {"--precision", "TYPE", "fp32 (default) or fp16",
+          read_choice(options.precision, {{"fp32", Precision::kFp32}, {"fp16", Precision::kFp16}})};
+}
+
+Argument io_flag(BuildOptions& options) {
+  return {"--io", "FORMAT", "fp16-nhwc: make 4-D inputs and outputs float16, channels last",
+          read_choice(options.io, {{"fp16-nhwc", IoFormat::kFp16Nhwc}})};
+}
+
+Argument max_batch_flag(BuildOptions& options) {
+  return {"--batch", "MAX", "The largest batch; it overrides the inputs' first axis",
+          read_batch(options.max_batch)};
+}
+
+Argument shape_flag(BuildOptions& options) {
+  return {.name = "--shape",
+          .placeholder = "[NAME=]SHAPE",
+          .help = "An input's whole shape, such as 1x3x544x960; once per input",
+          .read = [&options](const std::string& word) { add_shape(options.shapes, word); },
+          .values = Values::kRepeated};
+}
+
+Argument output_flag(BuildOptions& options) {
+  return {.name = "--output",
+          .placeholder = "TENSOR",
+          .help = "Take this tensor as an output, in place of the model's; repeatable",
+          .read = [&options](const std::string& word) { options.outputs.push_back(word); },
+          .values = Values::kRepeated};
+}
+
+Argument recorded(Argument argument, std::vector<std::string>& given) {
+  argument.read = [read = argument.read, name = argument.name, &given](const std::string& word) {
+    read(word);
+    given.push_back(name);
+  };
+  return argument;
+}
+
+Engine load_in_place_of_model(const std::filesystem::path& path,
+                              const std::vector<std::string>& model_arguments) {
+  if (!model_arguments.empty()) {
+    fail(Fault::kCaller, "{} is for a model, but {} is an engine, which is built already", model_arguments[0],
+         path.string());
+  }
+  return Engine::load(path);
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,42 @@
+// Readers for the kinds of value, and the arguments that several commands share.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "kiln/build.h"
+
+namespace kiln::cli {
+
+Reader read_switch(bool& target);
+Reader read_path(std::filesystem::path& target);
+Reader read_number(double& target, double lowest, double highest);
+/// A whole number from 1 up.
+Reader read_batch(int64_t& target);
+
+Argument engine_argument(std::filesystem::path& engine);
+Argument model_or_engine_argument(ModelFiles& files);
+Argument weights_argument(ModelFiles& files);
+
+Argument device_flag(std::string& device);
+Argument threads_flag(ContextOptions& options);
+Argument json_flag(bool& json);
+
+Argument precision_flag(BuildOptions& options);
+Argument io_flag(BuildOptions& options);
+Argument max_batch_flag(BuildOptions& options);
+Argument shape_flag(BuildOptions& options);
+Argument output_flag(BuildOptions& options);
+
+/// `argument`, which also adds its name to `given` when it is on the command line.
+Argument recorded(Argument argument, std::vector<std::string>& given);
+
+/// Loads an engine that stands where a model might. Fails if `model_arguments`, which only a model could
+/// honour, were given with it.
+Engine load_in_place_of_model(const std::filesystem::path& path,
+                              const std::vector<std::string>& model_arguments);
+
+}  // namespace kiln::cli

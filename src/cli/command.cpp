@@ -1,0 +1,124 @@
+#include "cli/command.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+
+#include "cli/console.h"
+#include "kiln/process.h"
+
+namespace kiln::cli {
+namespace {
+
+constexpr const char* kSummary =
+    "Tensorkiln turns a trained network into a fast inference engine, and runs it.";
+constexpr const char* kFooter =
+    "'kiln COMMAND --help' describes a command.\n"
+    "The exit status is 0, 1 for bad input or a failure, or 2 for a wrong call.";
+
+std::shared_ptr<CLI::Formatter> make_formatter() {
+  auto formatter = std::make_shared<CLI::Formatter>();
+  formatter->column_width(32);
+  formatter->label("SUBCOMMAND", "COMMAND");
+  formatter->label("Positionals", "Arguments");
+  formatter->label("REQUIRED", "(required)");
+  return formatter;
+}
+
+/// A command's usage, declared to CLI11.
+class CommandParser {
+ public:
+  CommandParser(CLI::App& program, Command& command)
+      : command_(&command),
+        usage_(command.usage()),
+        parser_(program.add_subcommand(usage_.name, usage_.summary)->group("Commands")) {
+    for (const Argument& argument : usage_.arguments) options_.push_back(declare(argument));
+    std::string footer = "Examples:";
+    for (const std::string& example : usage_.examples) footer += "\n  " + example;
+    parser_->footer(footer);
+  }
+
+  const std::string& name() const { return usage_.name; }
+  bool was_called() const { return parser_->parsed(); }
+
+  /// A list that comes before the positionals may have swallowed some. Limits it to one value at a time, and
+  /// returns whether there was any.
+  bool limit_early_lists() {
+    bool limited = false;
+    for (CLI::Option* option : parser_->parse_order()) {
+      if (option->get_positional()) break;
+      limited = limited || option->get_allow_extra_args();
+      option->allow_extra_args(false);
+    }
+    return limited;
+  }
+
+  Command* read_arguments() const {
+    for (size_t i = 0; i < options_.size(); ++i) {
+      const Argument& argument = usage_.arguments[i];
+      for (const std::string& word : options_[i]->results()) {
+        try {
+          argument.read(word);
+        } catch (const Error& error) {
+          fail(Fault::kCaller, "{} '{}': {}", argument.name, word, error.what());
+        }
+      }
+    }
+    return command_;
+  }
+
+ private:
+  CLI::Option* declare(const Argument& argument) {
+    if (argument.name.starts_with('-') && argument.placeholder.empty()) {
+      return parser_->add_flag(argument.name, argument.help)->disable_flag_override();
+    }
+    const bool is_list = argument.values == Values::kList;
+    CLI::Option* option = parser_->add_option(argument.name, CLI::callback_t(), argument.help);
+    option->type_name(argument.placeholder + (is_list ? "..." : ""))->required(argument.required);
+    if (argument.values != Values::kOne) option->take_all()->allow_extra_args(is_list);
+    return option;
+  }
+
+  Command* command_;
+  Usage usage_;
+  CLI::App* parser_;
+  std::vector<CLI::Option*> options_;
+};
+
+[[noreturn]] void fail_without_command(const CLI::App& program, const std::vector<CommandParser>& parsers) {
+  std::string names;
+  for (const CommandParser& parser : parsers) names += (names.empty() ? "" : ", ") + parser.name();
+  const std::vector<std::string> words = program.remaining();
+  const std::string problem = words.empty() ? "no command was given" : "'" + words[0] + "' is not a command";
+  fail(Fault::kCaller, "{}; the commands are {} (see 'kiln --help')", problem, names);
+}
+
+}  // namespace
+
+Command* parse_command_line(int argc, char** argv, const std::vector<std::unique_ptr<Command>>& commands) {
+  CLI::App program(kSummary, "kiln");
+  program.formatter(make_formatter())->footer(kFooter)->require_subcommand(1);
+  program.set_help_flag("-h,--help", "Print this help");
+  program.set_version_flag("--version", fmt::format("kiln {}", version()), "Print the version");
+  std::vector<CommandParser> parsers;
+  parsers.reserve(commands.size());
+  for (const std::unique_ptr<Command>& command : commands) parsers.emplace_back(program, *command);
+
+  const auto called = [&] { return std::ranges::find_if(parsers, &CommandParser::was_called); };
+  try {
+    program.parse(argc, argv);
+    if (called()->limit_early_lists()) program.parse(argc, argv);
+    return called()->read_arguments();
+  } catch (const CLI::CallForHelp&) {
+    print(program.help());
+  } catch (const CLI::CallForVersion& request) {
+    print(fmt::format("{}\n", request.what()));
+  } catch (const CLI::ParseError& error) {
+    if (called() == parsers.end()) fail_without_command(program, parsers);
+    fail(Fault::kCaller, "{} (see 'kiln {} --help')", error.what(), called()->name());
+  }
+  return nullptr;
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,73 @@
+// The kiln command: sets up the process, runs one command, and turns a failure into a message and a status.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+#include <new>
+
+#include "cli/command.h"
+#include "cli/console.h"
+#include "kiln/process.h"
+
+namespace kiln::cli {
+namespace {
+
+/// A file that is opened later would take the number of a closed standard stream, and receive its text.
+/// Writes to the stand-in fail as they would have.
+void occupy_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
+  }
+}
+
+/// Dying by the signal, rather than exiting, tells a calling shell to stop its loop too.
+void clean_up_and_die(int signal) {
+  discard_unfinished_files();
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+void handle_signals() {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) {
+    // What the caller ignores, as nohup does, stays ignored.
+    if (std::signal(signal, clean_up_and_die) == SIG_IGN) std::signal(signal, SIG_IGN);
+  }
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes then fails the write, with a message.
+}
+
+ExitStatus run(int argc, char** argv) {
+  occupy_closed_streams();
+  handle_signals();
+  set_progress_handler(show_progress);
+  set_log_handler([](LogLevel level, std::string_view message) {
+    report(level == LogLevel::kNote ? "note" : "warning", message);
+  });
+
+  std::vector<std::unique_ptr<Command>> commands;
+  for (const auto make : {make_build_command, make_run_command, make_bench_command, make_inspect_command}) {
+    commands.push_back(make());
+  }
+  Command* command = parse_command_line(argc, argv, commands);
+  return command != nullptr ? command->run() : kSuccess;
+}
+
+}  // namespace
+}  // namespace kiln::cli
+
+int main(int argc, char** argv) {
+  using namespace kiln::cli;
+  try {
+    return run(argc, argv);
+  } catch (const kiln::Error& error) {
+    report("error", error.what());
+    if (error.fault() == kiln::Fault::kCaller) return kWrongCall;
+  } catch (const std::bad_alloc&) {
+    report("error", "out of memory");
+  } catch (const std::filesystem::filesystem_error& error) {
+    report("error", fmt::format("{}: {}", error.path1().string(), error.code().message()));
+  } catch (const std::exception& error) {
+    report("error", error.what());
+  }
+  return kFailure;
+}

@@ -1,0 +1,54 @@
+#include "cli/results.h"
+
+#include "cli/console.h"
+#include "cli/text.h"
+
+namespace kiln::cli {
+
+std::string to_line(const Json& value) { return value.dump(-1, ' ', true, Json::error_handler_t::replace); }
+
+void print_json(const Json& object) {
+  std::string members;
+  for (const auto& [key, value] : object.items()) {
+    members += fmt::format("{}\n  {}: ", members.empty() ? "" : ",", to_line(key));
+    if (!value.is_array() || value.empty()) {
+      members += to_line(value);
+      continue;
+    }
+    std::string items;
+    for (const Json& item : value) items += (items.empty() ? "\n    " : ",\n    ") + to_line(item);
+    members += '[' + items + "\n  ]";
+  }
+  print('{' + members + "\n}\n");
+}
+
+Json json_of(const std::vector<TensorInfo>& tensors) {
+  Json list = Json::array();
+  for (const TensorInfo& tensor : tensors) {
+    list.push_back({{"name", tensor.name}, {"type", to_string(tensor.type)}, {"shape", tensor.shape}});
+  }
+  return list;
+}
+
+Json json_of(const LayerInfo& layer) {
+  Json object = {{"name", layer.name}, {"operation", layer.operation}, {"shape", layer.shape}};
+  if (!layer.precision.empty()) object["precision"] = layer.precision;
+  if (!layer.tactic.empty()) object["tactic"] = layer.tactic;
+  object["multiply_adds"] = layer.multiply_adds;
+  object["weight_bytes"] = layer.weight_bytes;
+  object["source_layers"] = layer.source_layers;
+  return object;
+}
+
+std::string inputs_and_outputs_table(const std::vector<TensorInfo>& inputs,
+                                     const std::vector<TensorInfo>& outputs) {
+  Table table({{""}, {"Name"}, {"Type"}, {"Shape"}});
+  for (const auto& [role, tensors] : {std::pair("input", &inputs), std::pair("output", &outputs)}) {
+    for (const TensorInfo& tensor : *tensors) {
+      table.add_row({role, tensor.name, std::string(to_string(tensor.type)), to_string(tensor.shape)});
+    }
+  }
+  return table.to_string();
+}
+
+}  // namespace kiln::cli
