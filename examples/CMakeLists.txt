@@ -1,0 +1,2 @@
+add_executable(example-detect detect.cpp)
+target_link_libraries(example-detect PRIVATE tensorkiln)

@@ -1,0 +1,3 @@
+kiln_add_module(vision
+  SOURCES annotate.cpp detector.cpp labels.cpp suppression.cpp yolo.cpp
+  USES kiln_builder kiln_image nlohmann_json::nlohmann_json)

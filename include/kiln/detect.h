@@ -1,0 +1,72 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kiln/engine.h"
+#include "kiln/image.h"
+
+namespace kiln {
+
+/// In a picture's pixels, from its top left corner: the whole picture is 0, 0, width, height.
+struct Box {
+  float x1 = 0;
+  float y1 = 0;
+  float x2 = 0;
+  float y2 = 0;
+};
+
+struct Detection {
+  int class_id = 0;
+  /// From 0 to 1.
+  float score = 0;
+  Box box;
+  /// The class's name, or "class 7" if it has none.
+  std::string label;
+};
+
+struct DetectorOptions {
+  /// Objects must score more than this.
+  float threshold = 0.25F;
+  /// A box is dropped if its intersection over union with a better one of its class is more than this.
+  float nms_iou = 0.45F;
+  /// Cut boxes off at the picture's edges.
+  bool clip = true;
+  /// The classes' names, in place of those that the engine holds.
+  std::vector<std::string> labels;
+  ContextOptions context;
+};
+
+class DetectorState;
+
+/// Finds objects in pictures, with an engine that was built from a Darknet YOLO model. It has a Context of
+/// its own: use it from one thread at a time.
+class KILN_API Detector {
+ public:
+  explicit Detector(const Engine& engine, const DetectorOptions& options = {});
+  Detector(Detector&&) noexcept;
+  Detector& operator=(Detector&&) noexcept;
+  ~Detector();
+
+  /// The objects in a picture of any size, best first.
+  std::vector<Detection> detect(const Image& image);
+  /// The same for any number of pictures, in batches as large as the engine allows.
+  std::vector<std::vector<Detection>> detect(std::span<const Image> images);
+
+  /// As Context::device_name().
+  std::string device_name() const;
+
+ private:
+  std::unique_ptr<DetectorState> state_;
+};
+
+/// Reads class names from a text file, one to a line.
+KILN_API std::vector<std::string> load_labels(const std::filesystem::path& path);
+
+/// Draws each box in its class's colour, with its label and score.
+KILN_API void draw_detections(Image& image, std::span<const Detection> detections);
+
+}  // namespace kiln
