@@ -77,6 +77,8 @@ Reader read_number(double& target, double lowest, double highest) {
   return read_in_range(target, lowest, highest);
 }
 
+Reader read_fraction(float& target) { return read_in_range(target, 0.0F, 1.0F); }
+
 Reader read_batch(int64_t& target) { return read_in_range<int64_t>(target, 1, kMaxSize); }
 
 Argument engine_argument(std::filesystem::path& engine) {

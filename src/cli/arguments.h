@@ -14,6 +14,8 @@ namespace kiln::cli {
 Reader read_switch(bool& target);
 Reader read_path(std::filesystem::path& target);
 Reader read_number(double& target, double lowest, double highest);
+/// A number from 0 to 1.
+Reader read_fraction(float& target);
 /// A whole number from 1 up.
 Reader read_batch(int64_t& target);
 
