@@ -50,7 +50,7 @@ class ContextState {
 
   BenchmarkResult benchmark(const BenchmarkOptions& options) {
     BenchmarkResult result = {.batch = options.batch == 0 ? planned_.max_batch : options.batch};
-    check_batch(result.batch, Fault::kInput);
+    if (!runs_batch(result.batch)) fail("{}", batch_refusal(result.batch));
     if (!(options.seconds >= 0 && options.seconds <= 1e6))
       fail(Fault::kCaller, "cannot measure for {} seconds", options.seconds);
     std::vector<Tensor> inputs;
@@ -76,15 +76,15 @@ class ContextState {
   }
 
  private:
-  void check_batch(int64_t batch, Fault fault) const {
-    if (planned_.batching == Batching::kFixed && batch != planned_.max_batch) {
-      fail(fault, "the engine runs only a batch of {}, not {}; build it with another --batch",
-           planned_.max_batch, batch);
-    }
-    if (batch < 1 || batch > planned_.max_batch) {
-      fail(fault, "the engine runs batches of 1 to {}, not {}; build it with another --batch",
-           planned_.max_batch, batch);
-    }
+  bool runs_batch(int64_t batch) const {
+    const int64_t smallest = planned_.batching == Batching::kFixed ? planned_.max_batch : 1;
+    return batch >= smallest && batch <= planned_.max_batch;
+  }
+
+  std::string batch_refusal(int64_t batch) const {
+    return fmt::format("the engine runs {} {}, not {}; build it with another --batch",
+                       planned_.batching == Batching::kFixed ? "only a batch of" : "batches of 1 to",
+                       planned_.max_batch, batch);
   }
 
   int64_t checked_batch(std::span<const Tensor> inputs) const {
@@ -94,7 +94,7 @@ class ContextState {
     int64_t batch = planned_.max_batch;
     if (!inputs.empty() && wanted[0].batch_axis && inputs[0].shape().size() == wanted[0].shape.size()) {
       batch = inputs[0].shape()[0];
-      check_batch(batch, Fault::kInput);
+      if (!runs_batch(batch)) fail("the input '{}': {}", wanted[0].name, batch_refusal(batch));
     }
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (!inputs[i]) fail(Fault::kCaller, "the input '{}' is missing", wanted[i].name);
