@@ -6,6 +6,20 @@
 #include <set>
 
 namespace kiln {
+namespace {
+
+/// The tensor called `name`, or else the first output of the layer called so.
+ValueId find_value(const Graph& graph, const std::string& name) {
+  if (!name.empty()) {
+    const auto value = std::ranges::find(graph.values, name, &Value::name);
+    if (value != graph.values.end()) return static_cast<ValueId>(value - graph.values.begin());
+    const auto node = std::ranges::find(graph.nodes, name, &Node::name);
+    if (node != graph.nodes.end()) return node->outputs[0];
+  }
+  fail("there is no tensor called '{}'; `kiln inspect` lists the layers", name);
+}
+
+}  // namespace
 
 ValueIds Node::uses() const {
   ValueIds used = inputs;
@@ -86,11 +100,7 @@ void Graph::select_outputs(const std::vector<std::string>& names) {
       selected.push_back(*port);
       continue;
     }
-    const auto value = std::ranges::find(values, name, &Value::name);
-    if (name.empty() || value == values.end()) {
-      fail("there is no tensor called '{}'; `kiln inspect` lists the layers", name);
-    }
-    selected.push_back({name, static_cast<ValueId>(value - values.begin())});
+    selected.push_back({name, find_value(*this, name)});
   }
   outputs = std::move(selected);
   remove_unused();

@@ -78,7 +78,7 @@ struct Graph {
   TensorTypes types_of(const ValueIds& ids) const;
   /// Removes the nodes and values that no output needs, and renumbers the values. Inputs stay.
   void remove_unused();
-  /// Makes the named tensors the outputs, and removes all that they do not need, inputs too.
+  /// Makes the named tensors or layers the outputs, and removes all that they do not need, inputs too.
   void select_outputs(const std::vector<std::string>& names);
 };
 

@@ -61,7 +61,8 @@ void add_value_from_json(Graph& graph, const json& stored, const LoadConstant& l
   if (const auto constant = stored.find("constant"); constant != stored.end()) {
     graph.add_constant(load(constant->at("offset"), type, constant->at("shape")), stored.at("name"));
   } else {
-    graph.values[graph.add_value(stored.at("name"))].half = type == DataType::kFloat16;
+    graph.values.push_back(
+        {.name = stored.at("name"), .type = compute_type(type), .half = type == DataType::kFloat16});
   }
   Value& value = graph.values.back();
   stored.at("source_names").get_to(value.source_names);

@@ -36,6 +36,7 @@ TensorTypes Reshape::infer(InputTypes inputs) const {
   const auto refuse = [&] {
     fail("it cannot reshape {} to {}", to_string(input), to_string(Attribute(shape)));
   };
+  if (std::ranges::count(shape, -1) > 1) refuse();
   Shape output = shape;
   for (size_t axis = 0; axis < output.size(); ++axis) {
     if (output[axis] != 0 || allowzero) continue;
