@@ -1,0 +1,1 @@
+kiln_add_test(passes SOURCES passes_test.cpp USES kiln_harness)

@@ -1,0 +1,305 @@
+// Each test writes a graph and says which nodes a pass leaves of it. The result is always checked against
+// that of the graph as it was written.
+#include "passes/passes.h"
+
+#include "backends/harness.h"
+#include "graph/evaluate.h"
+#include "graph/ops/convolution.h"
+#include "graph/ops/indexing.h"
+#include "graph/ops/matrix.h"
+#include "graph/ops/movement.h"
+#include "graph/ops/normalization.h"
+#include "graph/ops/reduction.h"
+#include "graph/ops/reshaping.h"
+#include "passes/rewriter.h"
+
+namespace kiln::test {
+namespace {
+
+using enum BinaryFunction;
+using enum UnaryFunction;
+
+/// A few FP32 roundings, in another order.
+constexpr double kTolerance = 1e-5;
+
+class Pass : public ::testing::Test, protected GraphWriter {
+ protected:
+  ValueId pointwise(ValueId from) { return conv(Conv{}, from, {4, 4, 1, 1}); }
+  ValueId unary(const Activation& activation, ValueId from) { return add(Unary{activation}, {from}); }
+  ValueId binary(BinaryFunction function, ValueId a, ValueId b) { return add(Binary{function}, {a, b}); }
+  ValueId number(float value) { return constant(floats({}, {value})); }
+  ValueId channels(ValueId from, int64_t start, int64_t end) {
+    return add(Slice{{start}, {end}, {1}}, {from});
+  }
+  ValueId batch_norm(ValueId from) {
+    const ValueId variance = constant(floats({4}, {0.5F, 1, 2, 0.01F}));
+    return add(BatchNorm{}, {from, random({4}), random({4}), random({4}), variance});
+  }
+
+  /// The labels of the nodes that are left, when `outputs` are the outputs.
+  std::string simplified(const ValueIds& outputs) {
+    result = with_outputs(outputs);
+    simplify(result);
+    return checked_labels(outputs);
+  }
+  std::string lowered(const ValueIds& outputs) {
+    result = lower(with_outputs(outputs), input_shapes(), true);
+    return checked_labels(outputs);
+  }
+
+  Graph with_outputs(const ValueIds& outputs) const {
+    Graph copy = graph();
+    for (const ValueId id : outputs) copy.add_output(id);
+    copy.remove_unused();
+    infer_shapes(copy, input_shapes());
+    return copy;
+  }
+
+  const ValueId x = input({2, 4, 5, 4});
+  Graph result;
+
+ private:
+  std::string checked_labels(const ValueIds& outputs) const {
+    std::vector<Tensor> inputs;
+    for (const Shape& shape : input_shapes()) {
+      // Wide enough to reach the bends of the activations.
+      Tensor& tensor = inputs.emplace_back(random_tensor(DataType::kFloat32, shape, inputs.size()));
+      for (float& value : tensor.values<float>()) value *= 5;
+    }
+    const std::vector<Tensor> expected = evaluate(with_outputs(outputs), inputs);
+    const std::vector<Tensor> actual = evaluate(result, inputs);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      EXPECT_TRUE(is_close(actual[i], expected[i], kTolerance)) << to_string(result);
+    }
+    std::string labels;
+    for (const Node& node : result.nodes) {
+      labels += (labels.empty() ? "" : ", ") + node.op.label(result.types_of(node.inputs));
+    }
+    return labels;
+  }
+};
+
+using Simplify = Pass;
+using Lower = Pass;
+
+TEST_F(Simplify, RemovesIdentities) {
+  EXPECT_EQ(simplified({unary({kRelu}, add(Concat{}, {add(Cast{}, {unary({}, x)})}))}), "Relu");
+  EXPECT_EQ(simplified({unary({}, x)}), "");
+  EXPECT_EQ(simplified({add(Cast{}, {add(Cast{DataType::kInt32}, {x})})}), "Cast, Cast");
+}
+
+TEST_F(Simplify, FoldsConstants) {
+  const ValueId sum = binary(kAdd, unary({kExp}, random({4})), add(Expand{{5, 4}}, {number(2)}));
+  EXPECT_EQ(simplified({binary(kMul, x, sum)}), "Mul");
+  EXPECT_EQ(simplified({sum}), "");
+}
+
+TEST_F(Simplify, LeavesALargeExpandAsAView) {
+  EXPECT_EQ(simplified({add(Expand{{300, 300}}, {number(2)})}), "Expand");
+}
+
+TEST_F(Simplify, KeepsShapeArithmeticForOtherSizes) {
+  const ValueId flat = add(Reshape{{-1}}, {x});
+  const ValueId y = graph().add_node("y", Reshape{}, {flat}, {{"shape", add(ShapeOf{}, {x})}});
+  EXPECT_EQ(simplified({y}), "Reshape, Shape, Reshape");
+  EXPECT_EQ(lowered({y}), "Reshape, Reshape");
+}
+
+TEST_F(Simplify, MakesAProductWithAConstantMatrixLinear) {
+  EXPECT_EQ(simplified({binary(kAdd, add(MatMul{}, {x, random({4, 3})}), random({3}))}), "Linear");
+  EXPECT_EQ(simplified({add(MatMul{}, {x, random({4, 4, 3})})}), "MatMul");
+  EXPECT_EQ(simplified({add(MatMul{}, {random({3, 5}), x})}), "MatMul");
+}
+
+TEST_F(Simplify, FoldsBatchNormIntoWeights) {
+  EXPECT_EQ(simplified({batch_norm(add(Conv{}, {x, random({4, 4, 3, 3})}))}), "Conv 3x3");
+  EXPECT_EQ(simplified({batch_norm(conv(Conv{.group = 2}, x, {4, 2, 1, 1}))}), "Conv 1x1 in 2 groups");
+  EXPECT_EQ(simplified({batch_norm(conv(ConvTranspose{.group = 2}, x, {4, 2, 2, 2}))}), "ConvTranspose 2x2");
+  EXPECT_EQ(simplified({batch_norm(add(Linear{}, {add(Flatten{}, {x}), random({4, 80})}))}),
+            "Flatten, Linear");
+}
+
+TEST_F(Simplify, LeavesBatchNormWhereFoldingWouldBeWrong) {
+  const ValueId shared = pointwise(x);
+  EXPECT_EQ(simplified({batch_norm(shared), shared}), "Conv 1x1, BatchNorm");
+  EXPECT_EQ(simplified({batch_norm(unary({kRelu}, shared))}), "Conv 1x1, Relu, BatchNorm");
+  EXPECT_EQ(simplified({batch_norm(conv(Conv{}, x, {4, 4, 1, 1}, x))}), "Conv 1x1 + skip, BatchNorm");
+  EXPECT_EQ(simplified({batch_norm(add(Linear{}, {x, random({4, 4})}))}), "Linear, BatchNorm");
+  EXPECT_EQ(simplified({batch_norm(add(Conv{}, {x, input({4, 4, 1, 1})}))}), "Conv 1x1, BatchNorm");
+}
+
+TEST_F(Simplify, LeavesSharedWeightsAsTheyWereForTheOtherLayer) {
+  const ValueId weights = random({4, 4, 1, 1});
+  EXPECT_EQ(simplified({add(Conv{}, {batch_norm(add(Conv{}, {x, weights})), weights})}),
+            "Conv 1x1, Conv 1x1");
+}
+
+TEST_F(Simplify, FoldsScalesAndShiftsIntoWeights) {
+  for (const BinaryFunction function : {kAdd, kSub, kMul, kDiv}) {
+    EXPECT_EQ(simplified({binary(function, pointwise(x), random({4, 1, 1}))}), "Conv 1x1");
+    EXPECT_EQ(simplified({binary(function, pointwise(x), number(3))}), "Conv 1x1");
+  }
+  EXPECT_EQ(simplified({binary(kSub, random({1, 4, 1, 1}), pointwise(x))}), "Conv 1x1");
+}
+
+TEST_F(Simplify, LeavesWhatIsNoScaleForEachChannel) {
+  EXPECT_EQ(simplified({binary(kMul, pointwise(x), random({4}))}), "Conv 1x1, Mul");
+  EXPECT_EQ(simplified({binary(kMul, pointwise(x), random({1, 1, 1, 1, 1}))}), "Conv 1x1, Mul");
+  EXPECT_EQ(simplified({binary(kMul, conv(Conv{}, x, {1, 4, 1, 1}), random({4, 1, 1}))}), "Conv 1x1, Mul");
+  EXPECT_EQ(simplified({binary(kDiv, number(3), pointwise(x))}), "Conv 1x1, Div");
+  EXPECT_EQ(simplified({binary(kDiv, pointwise(x), number(0))}), "Conv 1x1, Div");
+  EXPECT_EQ(simplified({binary(kMax, pointwise(x), number(1))}), "Conv 1x1, Max");
+}
+
+TEST_F(Simplify, FoldsZerosIntoPadding) {
+  const ValueId padded = add(Pad{{0, 0, 1, 0, 0, 0, 2, 1}}, {x});
+  EXPECT_EQ(simplified({conv(Conv{{.pads = {0, 1, 0, 0}}}, padded, {4, 4, 3, 3})}), "Conv 3x3");
+  EXPECT_EQ(simplified({add(Pool{PoolKind::kAverage, {3, 3}}, {padded})}), "AveragePool 3x3");
+}
+
+TEST_F(Simplify, LeavesOtherPadding) {
+  const Ints around = {0, 0, 1, 1, 0, 0, 1, 1};
+  for (const Pad& pad : {Pad{around, PadMode::kReflect}, Pad{.pads = around, .value = 1},
+                         Pad{{0, 0, -1, 0, 0, 0, 0, 0}}, Pad{{1, 0, 0, 0, 0, 0, 0, 0}}}) {
+    EXPECT_EQ(simplified({pointwise(add(pad, {x}))}), "Pad, Conv 1x1");
+  }
+  const ValueId padded = add(Pad{around}, {x});
+  EXPECT_EQ(simplified({conv(Conv{{.auto_pad = AutoPad::kSameUpper}}, padded, {4, 4, 3, 3})}),
+            "Pad, Conv 3x3");
+  EXPECT_EQ(simplified({add(Pool{PoolKind::kMax, {2, 2}}, {padded})}), "Pad, MaxPool 2x2");
+  EXPECT_EQ(simplified({add(Pool{PoolKind::kAverage, {3, 3}, {.pads = {1, 1, 1, 1}}}, {padded})}),
+            "Pad, AveragePool 3x3");
+}
+
+TEST_F(Simplify, RecognizesActivations) {
+  const ValueId relu6 = unary({kClip, 0, 6}, binary(kAdd, x, number(3)));
+  EXPECT_EQ(simplified({binary(kMul, unary({kSigmoid}, x), x)}), "Silu");
+  EXPECT_EQ(simplified({binary(kMul, x, unary({kTanh}, unary({kSoftplus}, x)))}), "Mish");
+  EXPECT_EQ(simplified({binary(kDiv, relu6, number(6))}), "HardSigmoid");
+  EXPECT_EQ(simplified({binary(kMul, x, binary(kMul, number(1.0F / 6), relu6))}), "HardSwish");
+  EXPECT_EQ(simplified({binary(kDiv, binary(kMul, x, relu6), number(6))}), "HardSwish");
+}
+
+TEST_F(Simplify, LeavesWhatOnlyLooksLikeAnActivation) {
+  const ValueId relu6 = unary({kClip, 0, 6}, binary(kAdd, x, number(3)));
+  EXPECT_EQ(simplified({binary(kMul, x, unary({kSigmoid}, unary({kNeg}, x)))}), "Neg, Sigmoid, Mul");
+  EXPECT_EQ(simplified({binary(kAdd, x, unary({kSigmoid}, x))}), "Sigmoid, Add");
+  EXPECT_EQ(simplified({binary(kMul, x, unary({kHardSigmoid, 0.2F, 0.5F}, x))}), "HardSigmoid, Mul");
+  EXPECT_EQ(simplified({binary(kDiv, relu6, number(5))}), "Add, Clip, Div");
+  EXPECT_EQ(simplified({binary(kDiv, number(6), relu6)}), "Add, Clip, Div");
+}
+
+TEST_F(Lower, DecomposesIntoBasicOperators) {
+  const ValueId rows = add(Reshape{{0, 0, -1}}, {x});
+  EXPECT_EQ(lowered({batch_norm(x)}), "Mul, Add");
+  EXPECT_EQ(lowered({add(Linear{}, {x, random({3, 4})})}), "Reshape, Conv 1x1, Reshape");
+  EXPECT_EQ(lowered({conv(Conv{{.pads = {2, 0}}}, rows, {3, 4, 3})}), "Reshape, Reshape, Conv 1x3, Reshape");
+  EXPECT_EQ(lowered({add(Pool{PoolKind::kMax, {3}}, {rows})}), "Reshape, Reshape, MaxPool 1x3, Reshape");
+  EXPECT_EQ(lowered({add(Pool{PoolKind::kAverage, {5, 4}}, {x})}), "ReduceMean");
+  EXPECT_EQ(lowered({add(Reduce{.axes = {1}, .keepdims = false}, {x})}), "ReduceSum, Reshape");
+  EXPECT_EQ(lowered({add(Softmax{.axis = 2, .flatten = true}, {x})}), "Reshape, Softmax, Reshape");
+  EXPECT_EQ(lowered({add(Gather{1}, {x, constant(make_tensor<int64_t>({}, {-1}))})}), "Slice, Reshape");
+  EXPECT_EQ(lowered({add(Slice{{-1}, {-99}, {2}, {-2}}, {x})}), "Slice");
+  EXPECT_EQ(lowered({add(Reorg{}, {add(Slice{{1}, {5}, {2}}, {x})})}), "Slice, Reshape, Transpose, Reshape");
+}
+
+TEST_F(Lower, RefusesAConstantIndexOutOfRange) {
+  const ValueId y = add(Gather{1}, {x, constant(make_tensor<int64_t>({2}, {0, 4}))});
+  EXPECT_TRUE(fails_with([&] { lowered({y}); }, "index 4 is out of range for an axis of 4"));
+}
+
+TEST_F(Lower, FusesActivations) {
+  EXPECT_EQ(lowered({unary({kSilu}, pointwise(x))}), "Conv 1x1 + Silu");
+  EXPECT_EQ(lowered({unary({kRelu}, binary(kMul, x, x))}), "Mul + Relu");
+  EXPECT_EQ(lowered({unary({kRelu}, add(Linear{}, {x, random({3, 4})}))}),
+            "Reshape, Conv 1x1 + Relu, Reshape");
+}
+
+TEST_F(Lower, LeavesAnActivationThatHasNoPlace) {
+  const ValueId shared = pointwise(x);
+  EXPECT_EQ(lowered({unary({kRelu}, shared), shared}), "Conv 1x1, Relu");
+  EXPECT_EQ(lowered({unary({kTanh}, unary({kRelu}, shared))}), "Conv 1x1 + Relu, Tanh");
+  const ValueId whole = add(Cast{DataType::kInt32}, {x});
+  EXPECT_EQ(lowered({unary({kRelu}, binary(kAdd, whole, whole))}), "Cast, Add, Relu");
+  graph().values[shared].half = true;
+  EXPECT_EQ(lowered({unary({kExp}, shared)}), "Conv 1x1, Exp");
+}
+
+TEST_F(Lower, FusesSkips) {
+  EXPECT_EQ(lowered({unary({kRelu}, binary(kAdd, x, pointwise(x)))}), "Conv 1x1 + skip + Relu");
+  EXPECT_EQ(lowered({binary(kAdd, unary({kMish}, pointwise(x)), x)}), "Conv 1x1 + Mish + skip");
+  const ValueId heavy = conv(Conv{{.pads = {1, 1, 1, 1}}}, x, {4, 4, 3, 3});
+  EXPECT_EQ(lowered({binary(kAdd, heavy, pointwise(x))}), "Conv 1x1, Conv 3x3 + skip");
+}
+
+TEST_F(Lower, LeavesASumThatIsNoSkip) {
+  const ValueId shared = pointwise(x);
+  EXPECT_EQ(lowered({binary(kAdd, shared, shared)}), "Conv 1x1, Add");
+  EXPECT_EQ(lowered({binary(kAdd, shared, x), shared}), "Conv 1x1, Add");
+  EXPECT_EQ(lowered({binary(kSub, shared, x)}), "Conv 1x1, Sub");
+  EXPECT_EQ(lowered({binary(kAdd, shared, random({5, 4}))}), "Conv 1x1, Add");
+  EXPECT_EQ(lowered({binary(kAdd, binary(kAdd, shared, x), x)}), "Conv 1x1 + skip, Add");
+}
+
+TEST_F(Lower, RejoinsSlicesOnlyIfTheyMakeTheWhole) {
+  const ValueId front = channels(x, 0, 1);
+  const ValueId back = channels(x, 1, 4);
+  EXPECT_EQ(lowered({add(Concat{}, {front, back, unary({kRelu}, x)})}), "Relu, Concat");
+  EXPECT_EQ(lowered({add(Concat{}, {back, front})}), "Slice, Slice, Concat");
+  EXPECT_EQ(lowered({add(Concat{}, {front, channels(x, 2, 4)})}), "Slice, Slice, Concat");
+  EXPECT_EQ(lowered({add(Concat{}, {front, channels(unary({kRelu}, x), 1, 4)})}),
+            "Slice, Relu, Slice, Concat");
+  EXPECT_EQ(lowered({add(Concat{2}, {channels(x, 0, 2), channels(x, 2, 4)})}), "Slice, Slice, Concat");
+}
+
+TEST_F(Lower, AFusedLayerRemembersItsSources) {
+  result = with_outputs({unary({kRelu}, batch_norm(pointwise(x)))});
+  simplify(result);
+  result = lower(result, input_shapes(), false);
+  ASSERT_EQ(result.nodes.size(), 1);
+  EXPECT_EQ(result.nodes[0].name, "Conv0");
+  EXPECT_EQ(result.nodes[0].source_layers, (std::vector<std::string>{"Conv0", "BatchNorm1", "Unary2"}));
+  EXPECT_EQ(result.values[result.nodes[0].outputs[0]].name, "Unary2");
+}
+
+TEST_F(Pass, ARuleThatNeverSettlesIsReported) {
+  const Rule rules[] = {{"again", [](Rewriter& graph, const Node& node) -> Replacement {
+                           return {{graph.emit(node.op, node.inputs)}};
+                         }}};
+  result = with_outputs({unary({kRelu}, x)});
+  EXPECT_TRUE(
+      fails_with([&] { rewrite(result, rules); }, "the rule 'again' does not settle", Fault::kInternal));
+}
+
+using Fp16 = Pass;
+
+TEST_F(Fp16, CoversTheBodyButNotSumsOrDecoding) {
+  const ValueId body = unary({kRelu}, pointwise(x));
+  const ValueId mean = add(Reduce{Reduction::kMean, {2, 3}}, {body});
+  const ValueId centred = binary(kSub, body, mean);
+  const ValueId fed = unary({kTanh}, centred);
+  const ValueId residual = binary(kAdd, pointwise(fed), body);
+  const ValueId boxes = binary(kMul, residual, number(640));
+  const ValueId sizes = unary({kExp}, residual);
+  result = with_outputs({boxes, sizes});
+  assign_fp16(result);
+  for (const ValueId id : {body, fed, residual}) EXPECT_TRUE(result.values[id].half) << id;
+  for (const ValueId id : {x, mean, centred, boxes, sizes}) EXPECT_FALSE(result.values[id].half) << id;
+  const ValueIds& first = result.nodes[0].inputs;
+  EXPECT_EQ(result.values[first[Conv::kWeights]].constant.type(), DataType::kFloat16);
+  EXPECT_EQ(result.values[first[Conv::kBias]].constant.type(), DataType::kFloat32);
+}
+
+TEST_F(Fp16, LeavesWeightsThatWouldOverflowAndSaysSo) {
+  const ValueId weights = random({4, 4, 1, 1}, 1e6);
+  const ValueId y = add(Conv{}, {x, weights});
+  result = with_outputs({y});
+  const CapturedLog log;
+  assign_fp16(result);
+  EXPECT_EQ(result.values[weights].constant.type(), DataType::kFloat32);
+  EXPECT_FALSE(result.values[y].half);
+  EXPECT_TRUE(log.contains("Conv 'Conv0' stays in FP32"));
+}
+
+}  // namespace
+}  // namespace kiln::test
