@@ -69,7 +69,6 @@ Engine build_for(const Target& target, ImportedModel model, const BuildOptions& 
 
 Description describe_graph(Graph& graph, const BuildOptions& options) {
   if (!options.outputs.empty()) graph.select_outputs(options.outputs);
-  graph.remove_unused();
   const std::vector<Shape> shapes = requested_shapes(graph, options);
   Description description;
   for (size_t i = 0; i < shapes.size(); ++i) {

@@ -46,9 +46,11 @@ std::vector<Shape> requested_shapes(const Graph& graph, const BuildOptions& opti
 
 void require_known_sizes(const Graph& graph, const std::vector<Shape>& shapes) {
   for (size_t i = 0; i < shapes.size(); ++i) {
-    if (std::ranges::count(shapes[i], kOpenSize) == 0) continue;
     const std::string& name = graph.inputs[i].name;
-    fail("the input '{}' has open sizes; give them with --shape {}={}", name, name, to_string(shapes[i]));
+    if (std::ranges::count(shapes[i], kOpenSize) > 0) {
+      fail("the input '{}' has open sizes; give them with --shape {}={}", name, name, to_string(shapes[i]));
+    }
+    with_subject(fmt::format("input '{}'", name), [&] { element_count(shapes[i]); });
   }
 }
 

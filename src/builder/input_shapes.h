@@ -11,7 +11,7 @@ namespace kiln {
 /// batch, which is then 1.
 std::vector<Shape> requested_shapes(const Graph& graph, const BuildOptions& options);
 
-/// Fails, saying what to pass, if any size is open.
+/// Fails, saying what to pass, if any size is open; also if a shape is too large.
 void require_known_sizes(const Graph& graph, const std::vector<Shape>& shapes);
 
 }  // namespace kiln

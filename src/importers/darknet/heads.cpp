@@ -58,8 +58,8 @@ ValueId add_head(const Head& head, Network& network) {
   ValueId classes = slice("classes", kClasses, channels);
   classes = head.softmax ? network.add("classes_softmax", Softmax{.axis = 2}, {classes})
                          : logistic("classes_logistic", classes);
-  return network.add_reshape_like(network.add("", Concat{2}, {centre, size, objectness, classes}),
-                                  head.input);
+  return network.add_reshape_like(
+      "", network.add("activated", Concat{2}, {centre, size, objectness, classes}), head.input);
 }
 
 }  // namespace

@@ -195,7 +195,7 @@ ValueId add_softmax(Section& section, Network& network) {
   const int64_t groups = section.integer("groups", 1);
   if (groups == 1) return network.add("", Softmax{.axis = 1, .flatten = true}, {x});
   const ValueId rows = network.add("groups", Reshape{{0, groups, -1}}, {x});
-  return network.add_reshape_like(network.add("", Softmax{}, {rows}), x);
+  return network.add_reshape_like("reshape", network.add("", Softmax{}, {rows}), x);
 }
 
 ValueId add_activation(Section& section, Network& network) {

@@ -38,9 +38,9 @@ ValueId Network::add(std::string_view part, const Op& op, const ValueIds& inputs
   return output;
 }
 
-ValueId Network::add_reshape_like(ValueId value, ValueId model) {
+ValueId Network::add_reshape_like(std::string_view part, ValueId value, ValueId model) {
   const ValueId shape = add("shape", ShapeOf{}, {model});
-  const ValueId output = add("reshape", Reshape{shape_of(model)}, {value});
+  const ValueId output = add(part, Reshape{shape_of(model)}, {value});
   graph_.nodes.back().op = Reshape{};
   graph_.nodes.back().parameters = {{"shape", shape}};
   return output;

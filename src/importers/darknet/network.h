@@ -36,7 +36,7 @@ class Network {
   /// Adds a node that is called, like its output, LAYER/`part`. An empty `part` is the layer's main node.
   ValueId add(std::string_view part, const Op& op, const ValueIds& inputs);
   /// Adds a Reshape to whatever shape `model` has.
-  ValueId add_reshape_like(ValueId value, ValueId model);
+  ValueId add_reshape_like(std::string_view part, ValueId value, ValueId model);
   ValueId add_scalar(double value);
   /// Claims the next weights of the file.
   ValueId add_weights(std::string_view part, Shape shape, float centre, float spread);
