@@ -3,7 +3,12 @@
 #include "engine/batch.h"
 
 #include "graph/evaluate.h"
+#include "graph/ops/convolution.h"
+#include "graph/ops/indexing.h"
+#include "graph/ops/movement.h"
 #include "graph/ops/normalization.h"
+#include "graph/ops/reduction.h"
+#include "graph/ops/resize.h"
 #include "passes/passes.h"
 
 namespace kiln {
@@ -21,6 +26,10 @@ std::vector<Extents> fixed_shapes(const Graph& graph) {
 
 bool grows(const Extents& shape) {
   return std::ranges::any_of(shape, [](Extent size) { return !size.is_fixed(); });
+}
+
+bool has_window(const Op& op) {
+  return op.as<Conv>() != nullptr || op.as<ConvTranspose>() != nullptr || op.as<Pool>() != nullptr;
 }
 
 void require_same_nodes(const Graph& a, const Graph& b) {
@@ -55,6 +64,39 @@ Extents extents_between(const Shape& a, int64_t batch_a, const Shape& b) {
 void require_shape(const Value& value, const Extents& shape, int64_t batch) {
   if (value.shape != at_batch(shape, batch))
     fail("the tensor '{}' does not grow in step with the batch", value.name);
+}
+
+/// A kernel is made for the largest batch, and a smaller one only cuts an axis short. That is wrong for an
+/// operator that looks at positions along that axis of its first input.
+bool may_cut_short(const BatchedGraph& traced, const Node& node, int axis) {
+  const Shape& input = traced.graph.values[node.inputs[0]].shape;
+  const Op& op = node.op;
+  if (has_window(op)) return axis == 0;
+  if (const auto* gather = op.as<Gather>()) return axis != normalize_axis(gather->axis, input.size());
+  if (const auto* resize = op.as<Resize>()) {
+    return !resize->taps(input, traced.graph.values[node.outputs[0]].shape, axis);
+  }
+  if (const auto* pad = op.as<Pad>()) {
+    const auto [before, after] = pad->margins(input.size())[axis];
+    return before == 0 && after == 0;
+  }
+  if (const auto* slice = op.as<Slice>()) {
+    const Slice::Range range = slice->ranges(input)[axis];
+    const int64_t last = range.start + range.step * (traced.shapes[node.outputs[0]][axis].at(1) - 1);
+    return std::max(range.start, last) < traced.shapes[node.inputs[0]][axis].at(1);
+  }
+  return true;
+}
+
+void require_any_batch_works(const BatchedGraph& traced) {
+  for (const Node& node : traced.graph.nodes) {
+    const Extents& input = traced.shapes[node.inputs[0]];
+    bool works = !has_window(node.op) || node.inputs.size() == 1 || !grows(traced.shapes[node.inputs[1]]);
+    for (int axis = 0; axis < input.size(); ++axis) {
+      works = works && (input[axis].is_fixed() || may_cut_short(traced, node, axis));
+    }
+    if (!works) fail("{} works across the samples", node.subject());
+  }
 }
 
 /// A model that was exported for one batch size says nothing about others, and may run at them and mix
@@ -94,6 +136,7 @@ BatchedGraph trace(const Graph& graph, Graph largest, const std::vector<Shape>& 
   for (size_t i = 0; i < single.outputs.size(); ++i) {
     require_shape(single.values[single.outputs[i].value], traced.shapes[traced.graph.outputs[i].value], 1);
   }
+  require_any_batch_works(traced);
   if (declared_batch(graph) != kOpenSize) require_samples_apart(traced);
   return traced;
 }

@@ -195,8 +195,11 @@ class Planner {
       });
       if (is_view(node.op)) {
         const Layout input = Layout::dense(DataType::kFloat32, shapes_[source], states_[source].axis_order);
-        if (const auto view = apply_view(node.op, input, shape, plan_.max_batch))
+        if (const auto view = apply_view(node.op, input, shape, plan_.max_batch)) {
           output.axis_order = view->axis_order();
+        } else if (output.wants_channels_last) {
+          output.axis_order = channels_last_order(shape.size());
+        }
       } else if (asked == Order::kChannelsLast || (asked == Order::kAny && output.wants_channels_last)) {
         output.axis_order = channels_last_order(shape.size());
       } else if (asked == Order::kAny && shapes_[source].size() == shape.size()) {
@@ -247,15 +250,16 @@ class Planner {
     }
   }
 
-  /// Where a value is. A constant gets its buffer here, in `type` if it has none yet.
-  Layout home_of(ValueId id, std::optional<DataType> type = {}) {
-    if (states_[id].layouts.empty()) {
-      const Tensor contents = graph_.values[id].constant.converted(type.value_or(storage_of(id)));
-      KILN_CHECK(contents);
-      states_[id].layouts = {
-          add_row_major_buffer({Buffer::Kind::kConstant, 0, 0, contents}, contents.type(), id)};
-    }
-    return states_[id].layouts.front();
+  /// Where a value is first written. A constant has a buffer for each type that it is wanted in.
+  Layout home_of(ValueId id, std::optional<DataType> wanted = {}) {
+    std::vector<Layout>& layouts = states_[id].layouts;
+    const Tensor& constant = graph_.values[id].constant;
+    if (!constant) return layouts.at(0);
+    const DataType type = wanted.value_or(storage_of(id));
+    const auto known = std::ranges::find(layouts, type, &Layout::type);
+    if (known != layouts.end()) return *known;
+    return layouts.emplace_back(
+        add_row_major_buffer({Buffer::Kind::kConstant, 0, 0, constant.converted(type)}, type, id));
   }
 
   /// Makes sure that a value is at `layout`, for the sake of the layer or output called `reader`.
@@ -277,9 +281,10 @@ class Planner {
   }
 
   Layout readable(ValueId id, const Need& need, const std::string& reader) {
-    home_of(id, need.type);
+    const Layout home = home_of(id, need.type);
     for (const Layout& layout : states_[id].layouts) {
-      if (can_read(layout, need)) return layout;
+      // A copy that was rounded for another reader will not do.
+      if (layout.type == need.type.value_or(home.type) && can_read(layout, need)) return layout;
     }
     store(id, allocate(id, need).layout, reader);
     return states_[id].layouts.back();
@@ -291,12 +296,16 @@ class Planner {
       return apply_view(node.op, layout, shapes_[node.outputs[0]], plan_.max_batch);
     };
     if (const auto view = view_of(home_of(input))) return *view;
-    const std::optional<Place>& destination = states_[input].destination;
-    if (destination && view_of(destination->layout)) {
-      store(input, destination->layout, node.name);
-      return *view_of(destination->layout);
+    // A Reshape that needs a copy. If it can, that one copy also puts the result where it is wanted.
+    const std::optional<Place>& destination = states_[node.outputs[0]].destination;
+    const Layout wanted = destination ? destination->layout : allocate(node.outputs[0], {}).layout;
+    if (const auto before = invert_view(node.op, wanted, shapes_[input])) {
+      store(input, *before, node.name);
+      return wanted;
     }
-    return view_of(readable(input, {Order::kRowMajor}, node.name)).value();
+    const std::optional<Layout> view = view_of(readable(input, {Order::kRowMajor}, node.name));
+    KILN_CHECK(view);
+    return *view;
   }
 
   Layout schedule_concat(const Node& node) {

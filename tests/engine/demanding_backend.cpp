@@ -1,0 +1,169 @@
+#include "engine/demanding_backend.h"
+
+#include <cstring>
+#include <numeric>
+
+#include "graph/ops/convolution.h"
+
+namespace kiln::test {
+namespace {
+
+using Order = Need::Order;
+
+Offer offer_for(const Step& step, uint64_t seed) {
+  if (step.op.as<Conv>() != nullptr) {
+    const Need pixels = {Order::kChannelsLast, DataType::kFloat16, 8};
+    return {0, {pixels, {Order::kPacked}, {Order::kPacked}, pixels}, pixels, "any"};
+  }
+  if (seed == 0 || step.op.as<Cast>() != nullptr) return {.tactic = "any"};
+  const auto need = [&](const Operand& operand) {
+    const Need needs[] = {{},
+                          {},
+                          {Order::kRowMajor},
+                          {Order::kAny, DataType::kFloat32},
+                          {Order::kChannelsLast},
+                          {Order::kChannelsLast, DataType::kFloat16, 8}};
+    const bool has_pixels = operand.rank() > 2 && operand.shape[1].is_fixed();
+    seed = seed * 31 + product(operand.shape).at(1) + step.name.back();
+    return needs[seed % 101 % (has_pixels ? 6 : 4)];
+  };
+  Offer offer = {.output = need(step.outputs[0]), .tactic = "any"};
+  for (const Operand& input : step.inputs) offer.inputs.push_back(need(input));
+  return offer;
+}
+
+void check_need(const Layout& layout, const Need& need) {
+  KILN_CHECK(layout.type == need.type.value_or(layout.type));
+  KILN_CHECK(need.order != Order::kRowMajor || layout.is_row_major());
+  if (need.order != Order::kChannelsLast) return;
+  const std::optional<int64_t> pitch = layout.pixel_pitch();
+  KILN_CHECK(pitch && layout.offset.is_multiple_of(need.alignment));
+  KILN_CHECK(pitch.value_or(0) % need.alignment == 0 || product(layout.shape) == layout.shape[1]);
+}
+
+class ReferenceExecutor final : public Executor {
+ public:
+  ReferenceExecutor(const Plan& plan, uint64_t seed) : plan_(plan), seed_(seed), arena_(plan.arena_bytes) {}
+
+  void run(int64_t batch, std::span<const void* const> inputs, std::span<void* const> outputs) override {
+    batch_ = batch;
+    memory_.clear();
+    for (const Buffer& buffer : plan_.buffers) {
+      const void* start = buffer.contents.data();
+      int64_t bytes = buffer.bytes.at(batch);
+      if (buffer.kind == Buffer::Kind::kInput) start = inputs[buffer.place];
+      if (buffer.kind == Buffer::Kind::kOutput) start = outputs[buffer.place];
+      if (buffer.kind == Buffer::Kind::kArena) {
+        start = arena_.data() + buffer.place;
+        bytes = round_up(bytes, kArenaAlignment);
+      }
+      memory_.emplace_back(static_cast<char*>(const_cast<void*>(start)), bytes);
+    }
+    for (const Step& step : plan_.steps) with_subject(step.name, [&] { run_step(step); });
+  }
+
+  double time_runs(int64_t /*repeats*/) override { return 0; }
+  std::vector<double> time_steps() override { return {}; }
+  void poison() override { std::ranges::fill(arena_, kNanByte); }
+  std::string device_name() const override { return "reference"; }
+
+ private:
+  static constexpr char kNanByte = '\xFF';
+
+  /// Calls visit(element, bytes) in row-major order, with the channels rounded up to `alignment`.
+  template <class Visit>
+  void for_each_element(const Layout& layout, int64_t alignment, const Visit& visit) const {
+    Shape shape = at_batch(layout.shape, batch_);
+    Ints strides = at_batch(layout.strides, batch_);
+    if (alignment > 1) {
+      shape[1] = round_up(shape[1], alignment);
+      strides[1] = 1;
+    }
+    const std::span<char> memory = memory_.at(layout.buffer);
+    const auto bytes = static_cast<int64_t>(size_of(layout.type));
+    Ints index(shape.size());
+    do {
+      const int64_t at =
+          bytes * std::inner_product(index.begin(), index.end(), strides.begin(), layout.offset.at(batch_));
+      KILN_CHECK(at >= 0 && at + bytes <= std::ssize(memory));
+      visit(&memory[at], bytes);
+    } while (next_index(index, shape));
+  }
+
+  Tensor read(const Operand& operand, const Need& need) const {
+    if (need.order == Order::kPacked) return operand.constant;
+    check_need(operand, need);
+    Tensor tensor(operand.type, at_batch(operand.shape, batch_));
+    auto* to = static_cast<char*>(tensor.data());
+    for_each_element(operand, 1,
+                     [&](const char* element, int64_t bytes) { to = std::copy_n(element, bytes, to); });
+    return tensor;
+  }
+
+  void run_step(const Step& step) const {
+    Offer offer = offer_for(step, seed_);
+    offer.inputs.resize(step.inputs.size());
+    const Operand& output = step.outputs[0];
+    check_need(output, offer.output);
+    KILN_CHECK(plan_.buffers[output.buffer].kind == Buffer::Kind::kArena ||
+               plan_.buffers[output.buffer].kind == Buffer::Kind::kOutput);
+    // Before the reads, so that an output which overlaps an input shows.
+    for_each_element(output, offer.output.alignment,
+                     [](char* element, int64_t bytes) { std::memset(element, kNanByte, bytes); });
+
+    std::vector<Tensor> inputs(step.inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = read(step.inputs[i], offer.inputs[i]);
+    const Tensor result = step.op.evaluate(inputs)[0].converted(output.type);
+    KILN_CHECK(result.shape() == at_batch(output.shape, batch_));
+    const auto* from = static_cast<const char*>(result.data());
+    for_each_element(output, 1, [&](char* element, int64_t bytes) {
+      std::memcpy(element, from, bytes);
+      from += bytes;
+    });
+  }
+
+  const Plan& plan_;
+  uint64_t seed_;
+  std::vector<char> arena_;
+  int64_t batch_ = 0;
+  /// By buffer.
+  std::vector<std::span<char>> memory_;
+};
+
+class ReferenceProgram final : public Program {
+ public:
+  ReferenceProgram(const Plan& plan, uint64_t seed) : plan_(plan), seed_(seed) {}
+
+  std::unique_ptr<Executor> create_executor(int /*threads*/) const override {
+    return std::make_unique<ReferenceExecutor>(plan_, seed_);
+  }
+
+ private:
+  const Plan& plan_;
+  uint64_t seed_;
+};
+
+class DemandingBackend final : public Backend {
+ public:
+  explicit DemandingBackend(uint64_t seed) : seed_(seed) {}
+
+  bool stores_fp16() const override { return true; }
+  int64_t pixel_alignment() const override { return seed_ % 2 == 0 ? 16 : 4; }
+  std::vector<std::string> tactic_names() const override { return {"any"}; }
+  std::vector<Offer> offers(const Step& step) const override { return {offer_for(step, seed_)}; }
+  MachineCode compile(const Plan& /*plan*/, const MachineCode& /*known*/) const override { return {}; }
+  std::unique_ptr<Program> load(const Plan& plan, const MachineCode& /*code*/) const override {
+    return std::make_unique<ReferenceProgram>(plan, seed_);
+  }
+
+ private:
+  uint64_t seed_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> create_demanding_backend(uint64_t seed) {
+  return std::make_unique<DemandingBackend>(seed);
+}
+
+}  // namespace kiln::test

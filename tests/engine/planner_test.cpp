@@ -1,0 +1,144 @@
+#include "engine/planner.h"
+
+#include <random>
+
+#include "engine/arena.h"
+#include "engine/demanding_backend.h"
+#include "engine/random_graph.h"
+#include "graph/evaluate.h"
+#include "graph/ops/convolution.h"
+#include "graph/ops/movement.h"
+#include "graph/ops/reduction.h"
+#include "graph/ops/reshaping.h"
+#include "graph/ops/resize.h"
+#include "passes/passes.h"
+
+namespace kiln::test {
+namespace {
+
+Plan plan_in_fp16(const GraphWriter& writer, const Backend& backend) {
+  Graph graph = writer.graph();
+  infer_shapes(graph, writer.input_shapes());
+  assign_fp16(graph);
+  return make_plan(lower_for_batches(graph, writer.input_shapes(), true), backend);
+}
+
+/// Networks from and to FP16 channels-last tensors, so that any copy is the planner's own doing.
+class Planner : public ::testing::Test, protected GraphWriter {
+ protected:
+  ValueId pointwise(ValueId from, int64_t inputs, int64_t outputs) {
+    return conv(Conv{}, from, {outputs, inputs, 1, 1});
+  }
+
+  /// Ends the network with a convolution, checks its results, and gives its plan.
+  Plan finish(ValueId last, int64_t channels) {
+    output(add(Transpose{{0, 2, 3, 1}}, {pointwise(last, channels, 8)}), DataType::kFloat16);
+    expect_tactics_match_reference(*backend, *this, true);
+    return plan_in_fp16(*this, *backend);
+  }
+
+  static int64_t copies(const Plan& plan) {
+    return std::ranges::count(plan.steps, Cast::kName, [](const Step& step) { return step.op.name(); });
+  }
+
+  const std::unique_ptr<Backend> backend = create_demanding_backend();
+  const ValueId x = add(Transpose{{0, 3, 1, 2}}, {input({3, 4, 4, 8}, DataType::kFloat16)});
+};
+
+TEST_F(Planner, PartsAreWrittenStraightIntoNestedConcats) {
+  const ValueId a = pointwise(x, 8, 16);
+  const ValueId pooled = add(Pool{PoolKind::kMax, {3, 3}, {.pads = {1, 1, 1, 1}}}, {a});
+  const ValueId small = add(Pool{PoolKind::kMax, {2, 2}, {.strides = {2, 2}}}, {x});
+  const ValueId inner = add(Concat{}, {pooled, add(Resize{.scales = {1, 1, 2, 2}}, {small})});
+  EXPECT_EQ(copies(finish(add(Concat{}, {a, inner, pointwise(a, 16, 5)}), 45)), 0);
+}
+
+TEST_F(Planner, ASplitThatIsJoinedAgainCopiesNothing) {
+  const ValueId whole = pointwise(x, 8, 16);
+  const ValueId front = add(Slice{{0}, {8}, {1}}, {whole});
+  const ValueId back = add(Slice{{8}, {16}, {1}}, {whole});
+  const ValueId residual = add(Binary{}, {back, pointwise(back, 8, 8)});
+  const Plan plan = finish(add(Concat{}, {front, back, residual}), 24);
+  EXPECT_EQ(plan.steps.size(), 3);
+  EXPECT_EQ(copies(plan), 0);
+}
+
+TEST_F(Planner, AMisalignedPartIsCopied) {
+  EXPECT_EQ(copies(finish(add(Concat{}, {pointwise(x, 8, 5), pointwise(x, 8, 8)}), 13)), 2);
+}
+
+TEST_F(Planner, ATensorInTwoPlacesIsCopiedOnce) {
+  const ValueId a = pointwise(x, 8, 8);
+  EXPECT_EQ(copies(finish(add(Concat{}, {a, a}), 16)), 1);
+}
+
+TEST_F(Planner, AReshapeOfPixelsIsAView) {
+  EXPECT_EQ(copies(finish(add(Reshape{{0, 0, 2, 8}}, {pointwise(x, 8, 8)}), 8)), 0);
+}
+
+TEST_F(Planner, AChannelShuffleIsOneCopy) {
+  const ValueId groups = add(Reshape{{0, 2, 8, 4, 4}}, {pointwise(x, 8, 16)});
+  const ValueId shuffled = add(Reshape{{0, 16, 4, 4}}, {add(Transpose{{0, 2, 1, 3, 4}}, {groups})});
+  EXPECT_EQ(copies(finish(shuffled, 16)), 1);
+}
+
+TEST_F(Planner, AChainNeedsRoomForTwoTensors) {
+  ValueId last = x;
+  for (int i = 0; i < 6; ++i) last = pointwise(last, 8, 8);
+  EXPECT_EQ(finish(last, 8).arena_bytes, 2 * (3 * 4 * 4 * 8) * sizeof(Float16));
+}
+
+TEST(RandomGraphs, ArePlannedCorrectlyForAnyNeeds) {
+  for (uint64_t seed = 0; seed < 400 && !HasFailure(); ++seed) {
+    const GraphWriter writer = random_graph(seed);
+    const Graph& graph = writer.graph();
+    SCOPED_TRACE(fmt::format("seed {}\n{}", seed, to_string(graph)));
+    const std::unique_ptr<Backend> backend = create_demanding_backend(seed);
+    const Plan plan = plan_in_fp16(writer, *backend);
+    const std::unique_ptr<Program> program = backend->load(plan, {});
+    const std::unique_ptr<Executor> executor = program->create_executor(1);
+    for (const int64_t batch : {plan.max_batch, int64_t{1}}) {
+      const Tensor input = whole_numbers(graph.inputs[0].type, at_batch(plan.inputs[0].shape, batch), batch);
+      std::vector<Tensor> outputs;
+      std::vector<void*> pointers(plan.outputs.size());
+      for (size_t i = 0; i < pointers.size(); ++i) {
+        pointers[i] =
+            outputs.emplace_back(plan.outputs[i].type, at_batch(plan.outputs[i].shape, batch)).data();
+      }
+      executor->poison();
+      executor->run(batch, std::vector{input.data()}, pointers);
+      const std::vector<Tensor> expected = evaluate(graph, {&input, 1});
+      for (size_t i = 0; i < outputs.size(); ++i) EXPECT_TRUE(is_close(outputs[i], expected[i], 0)) << i;
+    }
+  }
+}
+
+TEST(Arena, BuffersThatLiveTogetherNeverOverlap) {
+  constexpr int kCount = 200;
+  std::mt19937 random(1);
+  Plan plan = {.max_batch = 3};
+  std::vector<int> last_use(kCount);
+  int64_t total = 0;
+  for (int i = 0; i < kCount; ++i) {
+    plan.buffers.push_back({.bytes = Extent(0, 1 + static_cast<int64_t>(random() % 5000))});
+    total += plan.buffers[i].bytes.at(3);
+    const int source = std::max(0, i - 1 - static_cast<int>(random() % 8));
+    plan.steps.push_back({"", Cast{}, {{{.buffer = source}}}, {{{.buffer = i}}}});
+    last_use[source] = last_use[i] = i;
+  }
+  place_in_arena(plan);
+
+  const auto start = [&](int i) { return plan.buffers[i].place; };
+  const auto end = [&](int i) { return start(i) + plan.buffers[i].bytes.at(3); };
+  for (int i = 0; i < kCount; ++i) {
+    EXPECT_EQ(start(i) % kArenaAlignment, 0);
+    EXPECT_LE(end(i), plan.arena_bytes);
+    for (int j = i + 1; j <= last_use[i]; ++j)
+      EXPECT_TRUE(end(i) <= start(j) || end(j) <= start(i)) << i << ' ' << j;
+  }
+  // At most nine of the buffers live at a time.
+  EXPECT_LT(plan.arena_bytes, total / 10);
+}
+
+}  // namespace
+}  // namespace kiln::test
