@@ -1,5 +1,7 @@
 #include "backends/cpu/backend.h"
 
+#include <sys/mman.h>
+
 #include <chrono>
 #include <cstring>
 
@@ -8,18 +10,28 @@
 namespace kiln::cpu {
 namespace {
 
-constexpr int64_t kCacheLineFloats = kMemoryAlignment / sizeof(float);
-
 using Kernels = std::vector<std::unique_ptr<Kernel>>;
 
-Scratch largest_scratch(const Kernels& kernels) {
-  Scratch largest;
-  for (const std::unique_ptr<Kernel>& kernel : kernels) {
-    const Scratch wanted = kernel->scratch();
-    largest.shared = std::max(largest.shared, round_up(wanted.shared, kCacheLineFloats));
-    largest.per_thread = std::max(largest.per_thread, round_up(wanted.per_thread, kCacheLineFloats));
-  }
-  return largest;
+/// Zeroed memory, in huge pages where the system grants them: kernels stride over more ordinary pages than
+/// the processor can keep track of.
+std::shared_ptr<void> allocate_huge(size_t bytes) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (bytes < kHugePage) return allocate_aligned(bytes);
+  size_t space = bytes + kHugePage;
+  const std::shared_ptr<void> owner = allocate_aligned(space);
+  void* start = owner.get();
+  std::align(kHugePage, bytes, start, space);
+  madvise(start, bytes, MADV_HUGEPAGE);
+  return {owner, start};
+}
+
+int64_t in_whole_lines(int64_t floats) { return round_up(floats, kCacheLineFloats); }
+
+int64_t largest_scratch(const Kernels& kernels) {
+  int64_t largest = 0;
+  for (const std::unique_ptr<Kernel>& kernel : kernels)
+    largest = std::max(largest, kernel->footprint().scratch);
+  return in_whole_lines(largest);
 }
 
 template <class Work>
@@ -36,11 +48,14 @@ class CpuExecutor final : public Executor {
         kernels_(kernels),
         instruction_set_(instruction_set),
         pool_(threads),
-        scratch_size_(largest_scratch(kernels)),
-        memory_bytes_(plan.arena_bytes +
-                      (scratch_size_.shared + scratch_size_.per_thread * pool_.size()) * sizeof(float)),
-        memory_(allocate_aligned(memory_bytes_)),
-        buffers_(plan.buffers.size()) {}
+        workers_(pool_.size()),
+        buffers_(plan.buffers.size()) {
+    const size_t scratch_bytes = largest_scratch(kernels) * sizeof(float);
+    memory_bytes_ = plan.arena_bytes + scratch_bytes * workers_.size();
+    memory_ = allocate_huge(memory_bytes_);
+    for (size_t i = 0; i < workers_.size(); ++i)
+      workers_[i].scratch = reinterpret_cast<float*>(arena() + plan.arena_bytes + i * scratch_bytes);
+  }
 
   void run(int64_t batch, std::span<const void* const> inputs, std::span<void* const> outputs) override {
     batch_ = batch;
@@ -89,9 +104,7 @@ class CpuExecutor final : public Executor {
  private:
   char* arena() const { return static_cast<char*>(memory_.get()); }
 
-  Run current_run() {
-    return {batch_, buffers_, pool_, reinterpret_cast<float*>(arena() + plan_.arena_bytes), scratch_size_};
-  }
+  Run current_run() { return {batch_, buffers_, pool_, workers_}; }
 
   void run_steps() {
     const Run run = current_run();
@@ -102,18 +115,26 @@ class CpuExecutor final : public Executor {
   const Kernels& kernels_;
   std::string_view instruction_set_;
   ThreadPool pool_;
-  Scratch scratch_size_;
-  /// The arena, then the scratch.
-  size_t memory_bytes_;
-  std::shared_ptr<void> memory_;
+  std::vector<Worker> workers_;
   std::vector<void*> buffers_;
+  /// The arena, then each worker's scratch.
+  std::shared_ptr<void> memory_;
+  size_t memory_bytes_ = 0;
   int64_t batch_ = 0;
 };
 
 class CpuProgram final : public Program {
  public:
   CpuProgram(const Plan& plan, const Tactics& tactics) : plan_(plan) {
-    for (const Step& step : plan.steps) kernels_.push_back(tactics.make(step));
+    int64_t floats = 0;
+    for (const Step& step : plan.steps)
+      floats += in_whole_lines(kernels_.emplace_back(tactics.make(step))->footprint().packed);
+    packed_ = allocate_huge(floats * sizeof(float));
+    auto* next = static_cast<float*>(packed_.get());
+    for (const std::unique_ptr<Kernel>& kernel : kernels_) {
+      kernel->pack(next);
+      next += in_whole_lines(kernel->footprint().packed);
+    }
   }
 
   std::unique_ptr<Executor> create_executor(int threads) const override {
@@ -122,13 +143,23 @@ class CpuProgram final : public Program {
 
  private:
   const Plan& plan_;
-  std::string_view instruction_set_ = "baseline";
+  std::string_view instruction_set_ = select_microkernels().name;
   Kernels kernels_;
+  /// The weights of all kernels, in the order that they are used.
+  std::shared_ptr<void> packed_;
 };
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend() { add_reference_tactics(tactics_); }
+  CpuBackend() {
+    add_convolution_tactics(tactics_);
+    add_winograd_tactics(tactics_);
+    add_window_tactics(tactics_);
+    add_matrix_tactics(tactics_);
+    add_reduction_tactics(tactics_);
+    add_elementwise_tactics(tactics_);
+    add_reference_tactics(tactics_);
+  }
 
   bool stores_fp16() const override { return false; }
   int64_t pixel_alignment() const override { return sizeof(float); }

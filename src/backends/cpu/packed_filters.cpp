@@ -1,0 +1,82 @@
+#include "backends/cpu/packed_filters.h"
+
+namespace kiln::cpu {
+namespace {
+
+constexpr int64_t kStripWidth = 64;
+/// The rows of a panel that are used at a time. They stay in the cache while all tiles of a block pass by.
+constexpr int64_t kSliceDepth = 512;
+
+}  // namespace
+
+PackedFilters::PackedFilters(const ConvLayer& layer, const Microkernels& simd) : layer_(layer), simd_(simd) {
+  const int64_t depth = layer.geometry.taps() * layer.channels;
+  const Partition vectors =
+      Partition::at_most(ceil_div(layer.filters, simd.lanes), simd.panel_width / simd.lanes);
+  for (int64_t group = 0; group < layer.op.group; ++group) {
+    for (int64_t i = 0; i < vectors.pieces; ++i) {
+      const int64_t first = vectors[i].first * simd.lanes;
+      const int64_t width = vectors[i].count * simd.lanes;
+      const Range filters = {group * layer.filters + first, std::min(width, layer.filters - first)};
+      panels_.push_back({filters, width, group * layer.channels, floats_});
+      floats_ += (1 + depth) * width;
+    }
+  }
+  strips_ = Partition::at_most(std::ssize(panels_), std::max<int64_t>(1, kStripWidth / panels_[0].width));
+}
+
+void PackedFilters::pack(float* memory) {
+  const Tensor weights = layer_.weights();
+  const Tensor bias = layer_.bias();
+  const int64_t taps = layer_.geometry.taps();
+  const int64_t channels = layer_.channels;
+  for (const auto& [filters, width, first_channel, offset] : panels_) {
+    std::copy_n(&bias.values<float>()[filters.first], filters.count, memory + offset);
+    const Destination rows = {memory + offset + width, width};
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const Source source = {&weights.values<float>()[filters.first * channels * taps + tap], taps,
+                             channels * taps};
+      simd_.copy({channels, filters.count}, source, rows.from(tap * channels));
+    }
+  }
+  memory_ = memory;
+}
+
+void PackedFilters::multiply(const Rows& rows, int64_t strip, const Results& results,
+                             std::span<const float> upcoming) const {
+  const Range range = strips_[strip];
+  const Partition shares = {std::ssize(upcoming), std::ssize(panels_)};
+  for (int64_t i = range.first; i < range.end(); ++i)
+    multiply_panel(rows, panels_[i], results.from(0, panels_[i].filters.first),
+                   shares.of(upcoming.data(), i));
+}
+
+void PackedFilters::multiply_panel(const Rows& rows, const Panel& panel, const Results& results,
+                                   std::span<const float> upcoming) const {
+  // A slice is either some whole pieces or a part of one.
+  const Partition pieces = Partition::at_most(rows.pieces, std::max<int64_t>(1, kSliceDepth / rows.depth));
+  const Partition depths = Partition::at_most(rows.depth, kSliceDepth);
+  const Partition shares = {std::ssize(upcoming), pieces.pieces * depths.pieces};
+  const float* weights = memory_ + panel.offset + panel.width;
+  for (int64_t slice = 0; slice < shares.pieces; ++slice) {
+    const Range some = pieces[slice / depths.pieces];
+    const Range part = depths[slice % depths.pieces];
+    const int64_t slice_floats = some.count * part.count * panel.width;
+    // After the last panel comes the first again, for the next block.
+    const int64_t next = (weights + slice_floats - memory_) % floats_;
+    simd_.multiply({
+        .rows = {rows.count, some.count, part.count, rows.starts.from(0, some.first),
+                 rows.table != nullptr ? rows.table + some.first * rows.count : nullptr,
+                 rows.offset + panel.first_channel + part.first},
+        .columns = panel.filters.count,
+        .weights = weights,
+        .bias = slice == 0 ? memory_ + panel.offset : nullptr,
+        .results = slice + 1 == shares.pieces ? results : Results{results.output},
+        .upcoming_weights = {memory_ + next, static_cast<size_t>(std::min(slice_floats, floats_ - next))},
+        .upcoming_data = shares.of(upcoming.data(), slice),
+    });
+    weights += slice_floats;
+  }
+}
+
+}  // namespace kiln::cpu

@@ -1,0 +1,47 @@
+// A convolution's weights as the right factor of a matrix product.
+#pragma once
+
+#include <vector>
+
+#include "backends/cpu/conv_layer.h"
+#include "backends/cpu/partition.h"
+
+namespace kiln::cpu {
+
+/// The filters are cut into panels as wide as the microkernel's tile. A panel is its bias, then a row of
+/// weights for each channel of each tap. A few panels make a strip, which is the unit of work.
+class PackedFilters {
+ public:
+  PackedFilters(const ConvLayer& layer, const Microkernels& simd);
+
+  int64_t floats() const { return floats_; }
+  void pack(float* memory);
+
+  int64_t strips() const { return strips_.pieces; }
+  /// Computes one strip's channels of `results`. A row of `rows` has all taps of the first group's channels.
+  /// Meanwhile it fetches this strip's share of `upcoming`.
+  void multiply(const Rows& rows, int64_t strip, const Results& results,
+                std::span<const float> upcoming = {}) const;
+
+ private:
+  struct Panel {
+    Range filters;
+    /// The filters, padded to whole vectors.
+    int64_t width;
+    /// Where the panel's group starts among the input's channels, and the panel in the packed memory.
+    int64_t first_channel;
+    int64_t offset;
+  };
+
+  void multiply_panel(const Rows& rows, const Panel& panel, const Results& results,
+                      std::span<const float> upcoming) const;
+
+  const ConvLayer& layer_;
+  const Microkernels& simd_;
+  std::vector<Panel> panels_;
+  Partition strips_;
+  int64_t floats_ = 0;
+  const float* memory_ = nullptr;
+};
+
+}  // namespace kiln::cpu

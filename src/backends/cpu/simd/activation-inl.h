@@ -1,0 +1,164 @@
+// Activations on vectors, and the epilogue of a convolution.
+#if defined(KILN_SIMD_ACTIVATION_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef KILN_SIMD_ACTIVATION_INL_H
+#undef KILN_SIMD_ACTIVATION_INL_H
+#else
+#define KILN_SIMD_ACTIVATION_INL_H
+#endif
+
+#include "backends/cpu/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace kiln::cpu::HWY_NAMESPACE {
+
+/// NaN stays NaN: x86 returns the second operand if either is one.
+HWY_INLINE Vector clamp(Vector x, float low, float high) {
+  return hn::Min(splat(high), hn::Max(splat(low), x));
+}
+
+HWY_INLINE Vector leaky_relu(Vector x, Vector slope) {
+  return hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(x, slope), x);
+}
+
+/// Within 3e-7 of the true value, and zero below 2e-38. Highway's Exp takes twice as long and turns NaN into
+/// 0.
+HWY_INLINE Vector exponential(Vector x) {
+  // exp(x) = 2^(n - 1) * 2 exp(r), where x = n ln 2 + r. The clamp keeps n - 1 within a float's exponents.
+  x = clamp(x, -87.3F, 89.5F);
+  // Adding 1.5 * 2^23 rounds to a whole number, and leaves the biased exponent of 2^(n - 1) in the low bits.
+  const Vector rounder = splat(0x1.8p23F + 126);
+  const Vector rounded = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), rounder);
+  const Vector n = hn::Sub(rounded, rounder);
+  // ln 2 in two parts, the first so short that its product with n is exact.
+  constexpr float kLn2High = 0x1.63p-1F;
+  constexpr float kLn2Low = std::numbers::ln2 - kLn2High;
+  const Vector r = hn::NegMulAdd(n, splat(kLn2Low), hn::NegMulAdd(n, splat(kLn2High), x));
+
+  constexpr float kTaylor[] = {2.F / 720, 2.F / 120, 2.F / 24, 2.F / 6, 1, 2, 2};
+  Vector series = splat(kTaylor[0]);
+  KILN_UNROLL
+  for (size_t i = 1; i < std::size(kTaylor); ++i) series = hn::MulAdd(series, r, splat(kTaylor[i]));
+  const auto power = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), rounded));
+  return hn::Mul(series, hn::BitCast(Floats(), power));
+}
+
+/// numerator * sigmoid(x)
+HWY_INLINE Vector times_sigmoid(Vector numerator, Vector x) {
+  return hn::Div(numerator, hn::Add(splat(1), exponential(hn::Neg(x))));
+}
+
+HWY_INLINE Vector mish(Vector x) {
+  // tanh(log(1 + e)) = n / (n + 2), where n = e (e + 2). Above 20 that is 1, and n would soon overflow.
+  const Vector e = exponential(hn::Min(splat(20), x));
+  const Vector n = hn::Mul(e, hn::Add(e, splat(2)));
+  return hn::Mul(x, hn::Div(n, hn::Add(n, splat(2))));
+}
+
+HWY_INLINE Vector hyperbolic_tangent(Vector x) {
+  // Near zero the subtraction cancels, and Taylor's series is better.
+  const Vector far = hn::Sub(times_sigmoid(splat(2), hn::Add(x, x)), splat(1));
+  const Vector square = hn::Mul(x, x);
+  const Vector series = hn::MulAdd(hn::MulAdd(square, splat(2.F / 15), splat(-1.F / 3)), square, splat(1));
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(0.125F)), hn::Mul(x, series), far);
+}
+
+/// Runs the reference code on each lane.
+inline HWY_NOINLINE Vector activate_lanes(const Activation& activation, Vector x) {
+  float lanes[kLanes];
+  store(x, lanes);
+  for (float& lane : lanes) lane = static_cast<float>(activation(lane));
+  return load(lanes);
+}
+
+/// Calls use(function), where function(Vector) computes the activation.
+template <class Use>
+HWY_INLINE void with_activation(const Activation& activation, const Use& use) {
+  const float alpha = activation.alpha;
+  const float beta = activation.beta;
+#define KILN_ACTIVATION(name, expression) \
+  case UnaryFunction::name: return use([=](Vector x) KILN_SIMD_LAMBDA { return expression; })
+  switch (activation.function) {
+    KILN_ACTIVATION(kIdentity, x);
+    KILN_ACTIVATION(kRelu, hn::Max(splat(0), x));
+    KILN_ACTIVATION(kLeakyRelu, leaky_relu(x, splat(alpha)));
+    KILN_ACTIVATION(kClip, clamp(x, alpha, beta));
+    KILN_ACTIVATION(kSigmoid, times_sigmoid(splat(1), x));
+    KILN_ACTIVATION(kHardSigmoid, clamp(hn::MulAdd(x, splat(alpha), splat(beta)), 0, 1));
+    KILN_ACTIVATION(kHardSwish, hn::Mul(x, clamp(hn::MulAdd(x, splat(1.F / 6), splat(0.5F)), 0, 1)));
+    KILN_ACTIVATION(kSilu, times_sigmoid(x, x));
+    KILN_ACTIVATION(kMish, mish(x));
+    KILN_ACTIVATION(kTanh, hyperbolic_tangent(x));
+    KILN_ACTIVATION(kExp, exponential(x));
+    KILN_ACTIVATION(kSqrt, hn::Sqrt(x));
+    default: return use([&](Vector x) KILN_SIMD_LAMBDA { return activate_lanes(activation, x); });
+  }
+#undef KILN_ACTIVATION
+}
+
+inline HWY_NOINLINE void unary(const Activation& activation, BlockSize size, Source x, Destination y) {
+  with_activation(activation, [&](const auto& function) KILN_SIMD_LAMBDA { map(size, y, function, x); });
+}
+
+/// Whether the activation is so cheap that another pass over its data would cost more.
+constexpr bool is_rectifier(const Activation& activation) {
+  using enum UnaryFunction;
+  const UnaryFunction function = activation.function;
+  return function == kIdentity || function == kRelu || function == kClip || function == kLeakyRelu;
+}
+
+/// Applies an epilogue in two parts: to vectors on their way to memory if that is cheap, else to what was
+/// stored.
+class Finisher {
+ public:
+  explicit HWY_INLINE Finisher(const Epilogue* epilogue)
+      : early_(epilogue != nullptr && is_rectifier(epilogue->activation) && is_rectifier(epilogue->after_skip)
+                   ? epilogue
+                   : nullptr) {}
+
+  /// read_skip(i) gives what is added to sums[i].
+  template <int kCount, class ReadSkip>
+  HWY_INLINE void before_storing(Vector (&sums)[kCount], bool has_skip, const ReadSkip& read_skip) const {
+    if (early_ == nullptr) return;
+    rectify(early_->activation, sums);
+    if (!has_skip) return;
+    KILN_UNROLL
+    for (int i = 0; i < kCount; ++i) sums[i] = hn::Add(sums[i], read_skip(i));
+    rectify(early_->after_skip, sums);
+  }
+
+  HWY_INLINE void after_storing(BlockSize size, const Results& results) const {
+    if (early_ == nullptr && results.epilogue != nullptr) apply_in_place(size, results);
+  }
+
+ private:
+  template <int kCount>
+  static HWY_INLINE void rectify(const Activation& activation, Vector (&values)[kCount]) {
+    if (activation.function == UnaryFunction::kRelu) {
+      KILN_UNROLL
+      for (Vector& value : values) value = hn::Max(splat(0), value);
+    } else if (activation.function == UnaryFunction::kClip) {
+      KILN_UNROLL
+      for (Vector& value : values) value = clamp(value, activation.alpha, activation.beta);
+    } else if (activation.function == UnaryFunction::kLeakyRelu) {
+      KILN_UNROLL
+      for (Vector& value : values) value = leaky_relu(value, splat(activation.alpha));
+    }
+  }
+
+  static HWY_NOINLINE void apply_in_place(BlockSize size, const Results& results) {
+    const auto& [output, epilogue, skip] = results;
+    if (!epilogue->activation.is_identity()) unary(epilogue->activation, size, output, output);
+    if (skip.data == nullptr) return;
+    map(
+        size, output, [](Vector a, Vector b) KILN_SIMD_LAMBDA { return hn::Add(a, b); }, Source(output),
+        skip);
+    if (!epilogue->after_skip.is_identity()) unary(epilogue->after_skip, size, output, output);
+  }
+
+  const Epilogue* early_;
+};
+
+}  // namespace kiln::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

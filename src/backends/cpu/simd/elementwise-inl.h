@@ -1,0 +1,92 @@
+// Arithmetic on pairs of elements, and copies.
+#if defined(KILN_SIMD_ELEMENTWISE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef KILN_SIMD_ELEMENTWISE_INL_H
+#undef KILN_SIMD_ELEMENTWISE_INL_H
+#else
+#define KILN_SIMD_ELEMENTWISE_INL_H
+#endif
+
+#include "backends/cpu/simd/activation-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace kiln::cpu::HWY_NAMESPACE {
+
+inline HWY_NOINLINE Vector power_of_lanes(Vector a, Vector b) {
+  float bases[kLanes];
+  float exponents[kLanes];
+  store(a, bases);
+  store(b, exponents);
+  for (int i = 0; i < kLanes; ++i) bases[i] = std::pow(bases[i], exponents[i]);
+  return load(bases);
+}
+
+inline void binary(BinaryFunction function, BlockSize size, Source left, Source right, Destination y) {
+#define KILN_BINARY(name, expression) \
+  case BinaryFunction::name:          \
+    return map(                       \
+        size, y, [](Vector a, Vector b) KILN_SIMD_LAMBDA { return expression; }, left, right)
+  switch (function) {
+    KILN_BINARY(kAdd, hn::Add(a, b));
+    KILN_BINARY(kSub, hn::Sub(a, b));
+    KILN_BINARY(kMul, hn::Mul(a, b));
+    KILN_BINARY(kDiv, hn::Div(a, b));
+    KILN_BINARY(kPow, power_of_lanes(a, b));
+    KILN_BINARY(kMin, hn::Min(b, a));
+    KILN_BINARY(kMax, hn::Max(b, a));
+    KILN_BINARY(kPRelu, leaky_relu(a, b));
+    default: KILN_CHECK(false);
+  }
+#undef KILN_BINARY
+}
+
+inline void copy_elements(BlockSize size, Source x, Destination y) {
+  for (int64_t column = 0; column < size.columns; ++column) {
+    for (int64_t row = 0; row < size.rows; ++row) *y.at(row, column) = *x.at(row, column);
+  }
+}
+
+/// Copies a strip of rows from dense columns to dense rows, and returns how many rows that was.
+HWY_INLINE int64_t transpose_strip([[maybe_unused]] BlockSize size, [[maybe_unused]] Source x,
+                                   [[maybe_unused]] Destination y) {
+#if HWY_TARGET != HWY_SCALAR
+  if (size.columns == 3 && y.pitch == 3 && size.rows >= kLanes) {
+    hn::StoreInterleaved3(load(x.at(0, 0)), load(x.at(0, 1)), load(x.at(0, 2)), Floats(), y.data);
+    return kLanes;
+  }
+  if (size.rows >= 4) {
+    const hn::FixedTag<float, 4> quad;
+    int64_t column = 0;
+    for (; column + 4 <= size.columns; column += 4) {
+      const auto a = hn::LoadU(quad, x.at(0, column));
+      const auto b = hn::LoadU(quad, x.at(0, column + 1));
+      const auto c = hn::LoadU(quad, x.at(0, column + 2));
+      const auto d = hn::LoadU(quad, x.at(0, column + 3));
+      const auto ac_low = hn::InterleaveLower(quad, a, c);
+      const auto bd_low = hn::InterleaveLower(quad, b, d);
+      const auto ac_high = hn::InterleaveUpper(quad, a, c);
+      const auto bd_high = hn::InterleaveUpper(quad, b, d);
+      hn::StoreU(hn::InterleaveLower(quad, ac_low, bd_low), quad, y.at(0) + column);
+      hn::StoreU(hn::InterleaveUpper(quad, ac_low, bd_low), quad, y.at(1) + column);
+      hn::StoreU(hn::InterleaveLower(quad, ac_high, bd_high), quad, y.at(2) + column);
+      hn::StoreU(hn::InterleaveUpper(quad, ac_high, bd_high), quad, y.at(3) + column);
+    }
+    if (column < size.columns)
+      copy_elements({4, size.columns - column}, x.from(0, column), y.from(0, column));
+    return 4;
+  }
+#endif
+  copy_elements({1, size.columns}, x, y);
+  return 1;
+}
+
+inline void copy(BlockSize size, Source x, Destination y) {
+  if (y.stride == 1 && (x.stride == 1 || x.stride == 0)) return unary(Activation(), size, x, y);
+  if (y.stride != 1 || x.pitch != 1) return copy_elements(size, x, y);
+  for (int64_t row = 0; row < size.rows;)
+    row += transpose_strip({size.rows - row, size.columns}, x.from(row), y.from(row));
+}
+
+}  // namespace kiln::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

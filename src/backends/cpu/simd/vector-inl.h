@@ -1,0 +1,98 @@
+// Vectors of floats, and loads and stores of less than a whole one.
+//
+// Each -inl.h file is compiled once for each instruction set, so its include guard toggles.
+#if defined(KILN_SIMD_VECTOR_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef KILN_SIMD_VECTOR_INL_H
+#undef KILN_SIMD_VECTOR_INL_H
+#else
+#define KILN_SIMD_VECTOR_INL_H
+#endif
+
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+#include "backends/cpu/simd/microkernels.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace kiln::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// A lambda does not inherit the instruction set of the function around it.
+#define KILN_SIMD_LAMBDA HWY_ATTR __attribute__((always_inline))
+// Arrays of vectors stay in registers only if every loop over them is unrolled.
+#define KILN_UNROLL _Pragma("GCC unroll 32")
+
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+constexpr int64_t kLanes = hn::MaxLanes(Floats());
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+/// Whether a masked access may reach beyond its buffer. Highway promises it for AVX-512 alone, but its AVX2
+/// accesses are VMASKMOVPS, which does not fault on lanes that are masked out either.
+constexpr bool kHasMaskedAccess = !HWY_MEM_OPS_MIGHT_FAULT || HWY_TARGET == HWY_AVX2;
+
+HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
+HWY_INLINE Vector load(const float* from) { return hn::LoadU(Floats(), from); }
+HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Floats(), to); }
+
+inline HWY_NOINLINE Vector gather(const float* from, int64_t count, int64_t stride) {
+  float lanes[kLanes] = {};
+  for (int64_t i = 0; i < count; ++i) lanes[i] = from[i * stride];
+  return load(lanes);
+}
+
+inline HWY_NOINLINE void scatter(Vector value, float* to, int64_t count, int64_t stride) {
+  float lanes[kLanes];
+  store(value, lanes);
+  for (int64_t i = 0; i < count; ++i) to[i * stride] = lanes[i];
+}
+
+/// The first `count` lanes.
+HWY_INLINE Vector load(const float* from, int64_t count) {
+  if (HWY_LIKELY(count == kLanes)) return load(from);
+  if (!kHasMaskedAccess) return gather(from, count, 1);
+  return hn::MaskedLoad(hn::FirstN(Floats(), count), Floats(), from);
+}
+
+HWY_INLINE void store(Vector value, float* to, int64_t count) {
+  if (HWY_LIKELY(count == kLanes)) return store(value, to);
+  if (!kHasMaskedAccess) return scatter(value, to, count, 1);
+  hn::BlendedStore(value, hn::FirstN(Floats(), count), Floats(), to);
+}
+
+HWY_INLINE Vector load(const float* from, int64_t count, int64_t stride) {
+  if (HWY_LIKELY(stride == 1)) return load(from, count);
+  return stride == 0 ? splat(*from) : gather(from, count, stride);
+}
+
+HWY_INLINE void store(Vector value, float* to, int64_t count, int64_t stride) {
+  if (HWY_LIKELY(stride == 1)) return store(value, to, count);
+  scatter(value, to, count, stride);
+}
+
+/// Calls visit(first, count) for each vector of `length` elements. Only the last count is not a constant.
+template <class Visit>
+HWY_INLINE void for_each_vector(int64_t length, const Visit& visit) {
+  int64_t first = 0;
+  for (; first + kLanes <= length; first += kLanes) visit(first, kLanes);
+  if (first < length) visit(first, length - first);
+}
+
+/// y = function(x...), element by element.
+template <class Function, class... Sources>
+HWY_INLINE void map(BlockSize size, Destination y, const Function& function, Sources... x) {
+  const bool dense = y.stride == 1 && ((x.stride == 1) && ...);
+  const int64_t whole = dense ? size.columns / kLanes * kLanes : 0;
+  for (int64_t row = 0; row < size.rows; ++row) {
+    for (int64_t i = 0; i < whole; i += kLanes) store(function(load(x.at(row) + i)...), y.at(row) + i);
+    for (int64_t i = whole; i < size.columns; i += kLanes) {
+      const int64_t count = std::min(kLanes, size.columns - i);
+      store(function(load(x.at(row, i), count, x.stride)...), y.at(row, i), count, y.stride);
+    }
+  }
+}
+
+}  // namespace kiln::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
