@@ -8,6 +8,7 @@
 #include "graph/ops/movement.h"
 #include "graph/ops/normalization.h"
 #include "graph/ops/reduction.h"
+#include "graph/ops/reshaping.h"
 #include "graph/ops/resize.h"
 #include "passes/passes.h"
 
@@ -24,8 +25,16 @@ std::vector<Extents> fixed_shapes(const Graph& graph) {
   return shapes;
 }
 
-bool grows(const Extents& shape) {
-  return std::ranges::any_of(shape, [](Extent size) { return !size.is_fixed(); });
+/// The rank if there is none.
+size_t growing_axis(const Extents& shape) {
+  return std::ranges::find_if_not(shape, &Extent::is_fixed) - shape.begin();
+}
+
+bool grows(const Extents& shape) { return growing_axis(shape) < shape.size(); }
+
+Extent size_before(Extents shape, size_t axis) {
+  shape.resize(axis);
+  return product(shape);
 }
 
 bool has_window(const Op& op) {
@@ -68,7 +77,7 @@ void require_shape(const Value& value, const Extents& shape, int64_t batch) {
 
 /// A kernel is made for the largest batch, and a smaller one only cuts an axis short. That is wrong for an
 /// operator that looks at positions along that axis of its first input.
-bool may_cut_short(const BatchedGraph& traced, const Node& node, int axis) {
+bool may_cut_short(const BatchedGraph& traced, const Node& node, size_t axis) {
   const Shape& input = traced.graph.values[node.inputs[0]].shape;
   const Op& op = node.op;
   if (has_window(op)) return axis == 0;
@@ -91,26 +100,44 @@ bool may_cut_short(const BatchedGraph& traced, const Node& node, int axis) {
 void require_any_batch_works(const BatchedGraph& traced) {
   for (const Node& node : traced.graph.nodes) {
     const Extents& input = traced.shapes[node.inputs[0]];
-    bool works = !has_window(node.op) || node.inputs.size() == 1 || !grows(traced.shapes[node.inputs[1]]);
-    for (int axis = 0; axis < input.size(); ++axis) {
-      works = works && (input[axis].is_fixed() || may_cut_short(traced, node, axis));
-    }
-    if (!works) fail("{} works across the samples", node.subject());
+    const bool weights_grow =
+        has_window(node.op) && node.inputs.size() > 1 && grows(traced.shapes[node.inputs[1]]);
+    const bool works = grows(input)
+                           ? may_cut_short(traced, node, growing_axis(input))
+                           : node.op.as<Resize>() == nullptr || !grows(traced.shapes[node.outputs[0]]);
+    if (weights_grow || !works) fail("{} works across the samples", node.subject());
   }
 }
 
+/// Whether each sample still has one stretch of the growing axis to itself, in their order, after a node.
+bool keeps_samples_apart(const BatchedGraph& traced, const Node& node) {
+  const Extents& output = traced.shapes[node.outputs[0]];
+  const size_t output_axis = growing_axis(output);
+  bool reads_samples = false;
+  for (const ValueId id : node.inputs) {
+    const Extents& input = traced.shapes[id];
+    if (!grows(input)) continue;
+    reads_samples = true;
+    if (!grows(output)) return false;
+    const size_t axis = growing_axis(input);
+    if (node.op.as<Reshape>() != nullptr) return size_before(input, axis) == size_before(output, output_axis);
+    const auto* softmax = node.op.as<Softmax>();
+    if (softmax != nullptr && normalize_axis(softmax->axis, input.size()) == axis) return false;
+    if (input[axis] != output[output_axis]) return false;
+  }
+  return reads_samples || !grows(output) || node.op.as<Expand>() != nullptr;
+}
+
 /// A model that was exported for one batch size says nothing about others, and may run at them and mix
-/// samples up. It is trusted only if every layer plainly keeps one sample for each place on its first axis.
+/// samples up. It is trusted only if it provably gives each sample's results, one after the other.
 void require_samples_apart(const BatchedGraph& traced) {
   for (const Node& node : traced.graph.nodes) {
-    if (std::ranges::none_of(node.inputs, [&](ValueId input) { return grows(traced.shapes[input]); }))
-      continue;
-    const Extents& output = traced.shapes[node.outputs[0]];
-    const auto* softmax = node.op.as<Softmax>();
-    if (output.empty() || output[0] != Extent(0, 1) ||
-        (softmax != nullptr && normalize_axis(softmax->axis, output.size()) == 0)) {
-      fail("{} does not keep the samples apart", node.subject());
-    }
+    if (!keeps_samples_apart(traced, node)) fail("{} does not keep the samples apart", node.subject());
+  }
+  for (const Port& port : traced.graph.outputs) {
+    const Extents& shape = traced.shapes[port.value];
+    if (shape.empty() || growing_axis(shape) != 0)
+      fail("the output '{}' does not start with the batch", port.name);
   }
 }
 
@@ -137,13 +164,30 @@ BatchedGraph trace(const Graph& graph, Graph largest, const std::vector<Shape>& 
     require_shape(single.values[single.outputs[i].value], traced.shapes[traced.graph.outputs[i].value], 1);
   }
   require_any_batch_works(traced);
-  if (declared_batch(graph) != kOpenSize) require_samples_apart(traced);
   return traced;
 }
 
 BatchedGraph untraced(Graph lowered, Batching batching, int64_t batch, std::string note) {
   std::vector<Extents> shapes = fixed_shapes(lowered);
   return {std::move(lowered), std::move(shapes), batching, batch, std::move(note)};
+}
+
+/// For a model that is right only for a batch of 1.
+BatchedGraph lower_model_of_one_sample(const Graph& graph, const std::vector<Shape>& input_shapes,
+                                       bool keep_fp16) {
+  Graph single = lower(graph, with_batch(graph, input_shapes, 1), keep_fp16);
+  try {
+    const Graph open = with_open_batch(single, input_shapes);
+    BatchedGraph traced = trace(open, lower(open, input_shapes, keep_fp16), input_shapes, keep_fp16);
+    require_samples_apart(traced);
+    return traced;
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kInput) throw;
+    return untraced(
+        std::move(single), Batching::kLooped, input_shapes[0][0],
+        fmt::format("the model fixes its batch at 1, so the engine runs one sample after another ({})",
+                    error.what()));
+  }
 }
 
 }  // namespace
@@ -166,29 +210,29 @@ BatchedGraph lower_for_batches(const Graph& graph, const std::vector<Shape>& inp
   const int64_t batch = !graph.inputs.empty() && carries_batch(graph, 0) ? input_shapes[0][0] : 1;
   if (batch <= 1) return untraced(lower(graph, input_shapes, keep_fp16), Batching::kFixed, 1, {});
 
+  const int64_t declared = declared_batch(graph);
   std::optional<Graph> largest;
   std::string obstacle;
   try {
     largest = lower(graph, input_shapes, keep_fp16);
-    return trace(graph, *largest, input_shapes, keep_fp16);
+    BatchedGraph traced = trace(graph, *largest, input_shapes, keep_fp16);
+    if (declared != kOpenSize) require_samples_apart(traced);
+    return traced;
   } catch (const Error& error) {
     if (error.fault() != Fault::kInput) throw;
     obstacle = error.what();
   }
 
-  const int64_t declared = declared_batch(graph);
   if (largest && declared == batch) return untraced(std::move(*largest), Batching::kFixed, batch, {});
   if (largest && declared == kOpenSize) {
     return untraced(std::move(*largest), Batching::kFixed, batch,
                     fmt::format("the engine runs only batches of exactly {}, because {}", batch, obstacle));
   }
   if (declared == batch) fail("{}", obstacle);
-  if (declared > 1)
+  if (declared > 1) {
     fail("the model is made for a batch of {} and cannot take {}: {}", declared, batch, obstacle);
-  return untraced(
-      lower(graph, with_batch(graph, input_shapes, 1), keep_fp16), Batching::kLooped, batch,
-      fmt::format("the model fixes its batch at 1, so the engine runs one sample after another ({})",
-                  obstacle));
+  }
+  return lower_model_of_one_sample(graph, input_shapes, keep_fp16);
 }
 
 }  // namespace kiln

@@ -24,4 +24,9 @@ void use_fp16_nhwc_ports(Graph& graph, std::span<Shape> input_shapes);
 /// Unless `keep_fp16`, no value is marked as half.
 Graph lower(Graph graph, std::span<const Shape> input_shapes, bool keep_fp16);
 
+/// A graph that was lowered for one sample, with its sizes left open where a batch of them would need it.
+/// This is a guess: whether the result keeps the samples apart is for the caller to prove. Fails if it cannot
+/// even take inputs of `larger_input_shapes`.
+Graph with_open_batch(Graph lowered, std::span<const Shape> larger_input_shapes);
+
 }  // namespace kiln

@@ -15,6 +15,7 @@
 #include "graph/ops/normalization.h"
 #include "graph/ops/reduction.h"
 #include "graph/ops/reshaping.h"
+#include "graph/ops/resize.h"
 #include "importers/onnx_cases.h"
 
 namespace kiln::test {
@@ -50,9 +51,9 @@ Tensor images(int64_t batch, uint64_t seed = 1) {
   return random_tensor(DataType::kFloat32, {batch, 3, 9, 11}, seed);
 }
 
-Tensor apply(const Op& op, const std::vector<Tensor>& inputs) { return op.evaluate(inputs)[0]; }
+Tensor result_of(const Op& op, const std::vector<Tensor>& inputs) { return op.evaluate(inputs)[0]; }
 
-Tensor sample_of(const Tensor& batch, int64_t slot) { return apply(Slice{{slot}, {slot + 1}}, {batch}); }
+Tensor sample_of(const Tensor& batch, int64_t slot) { return result_of(Slice{{slot}, {slot + 1}}, {batch}); }
 
 void expect_reference_results(Context& context, const Graph& graph, const std::vector<Tensor>& inputs,
                               double tolerance) {
@@ -160,9 +161,9 @@ TEST_P(OnDevice, Fp16NhwcChangesOnlyTheFourDimensionalPorts) {
   const Tensor x = images(2).converted(DataType::kFloat16);
   const std::vector<Tensor> expected = evaluate(network.graph(), {&x, 1});
   const std::vector<Tensor> actual =
-      Context(engine).run(std::vector{apply(to_nhwc, {x}).converted(DataType::kFloat16)});
+      Context(engine).run(std::vector{result_of(to_nhwc, {x}).converted(DataType::kFloat16)});
   EXPECT_EQ(actual[0].type(), DataType::kFloat16);
-  EXPECT_TRUE(is_close(actual[0], apply(to_nhwc, {expected[0]}), kFp16Tolerance));
+  EXPECT_TRUE(is_close(actual[0], result_of(to_nhwc, {expected[0]}), kFp16Tolerance));
   EXPECT_EQ(actual[1].type(), DataType::kFloat32);
   EXPECT_TRUE(is_close(actual[1], expected[1], tolerance));
 }
@@ -181,7 +182,7 @@ TEST_P(OnDevice, RandomGraphsMatchTheReference) {
   // Each graph costs a GPU its own kernels, which take a while to compile.
   const uint64_t count = options.device == "cpu" ? 500 : 60;
   for (uint64_t seed = 0; seed < count && !HasFailure(); ++seed) {
-    const GraphWriter writer = random_graph(seed);
+    const GraphWriter writer = random_graph(seed, 4);
     SCOPED_TRACE(fmt::format("seed {}\n{}", seed, to_string(writer.graph())));
     const Engine engine = build(writer, options);
     Context context(engine, {.threads = 2});
@@ -217,6 +218,19 @@ INSTANTIATE_TEST_SUITE_P(All, InFp32,
                          ::testing::PrintToStringParamName());
 
 // The batch.
+
+/// The results must be those that `model` gives for each sample alone, one after the other.
+void expect_results_of_each_sample(const Engine& engine, const Graph& model, const Tensor& batch) {
+  const std::vector<Tensor> actual = Context(engine).run({&batch, 1});
+  std::vector<std::vector<Tensor>> parts(actual.size());
+  for (int64_t slot = 0; slot < batch.shape()[0]; ++slot) {
+    const std::vector<Tensor> alone = evaluate(model, std::vector{sample_of(batch, slot)});
+    for (size_t i = 0; i < alone.size(); ++i) parts[i].push_back(alone[i]);
+  }
+  for (size_t i = 0; i < actual.size(); ++i) {
+    EXPECT_TRUE(is_close(actual[i], result_of(Concat{0}, parts[i]), kFp32Tolerance)) << "output " << i;
+  }
+}
 
 class Batch : public ::testing::Test, protected GraphWriter {
  protected:
@@ -258,19 +272,38 @@ TEST_F(Batch, IsTracedThroughAModelForOneSampleThatKeepsSamplesApart) {
   EXPECT_EQ(log.text(), "");
 }
 
-TEST_F(Batch, IsLoopedWhereAModelForOneSampleWouldFailOrMixSamples) {
-  for (const ValueId y : {add(Reshape{{1, 2, 3}}, {x}), add(Softmax{}, {add(Reshape{{1, -1}}, {x})}),
-                          add(Softmax{.axis = 0}, {x})}) {
+TEST_F(Batch, IsTracedPastTheOnesThatAnExporterWroteIn) {
+  const ValueId image = add(Resize{.sizes = {1, 2, 6}}, {add(Reshape{{1, 2, 3}}, {x})});
+  const ValueId pairs_first = add(Transpose{}, {add(Reshape{{3, 2}}, {x})});
+  const ValueId shuffled = add(Reshape{{1, 3}}, {add(Slice{{1}, {2}}, {pairs_first})});
+  for (const ValueId y : {image, shuffled, add(Softmax{}, {add(Reshape{{1, -1}}, {x})}),
+                          add(Expand{{1, 2, 6}}, {add(Unsqueeze{{1}}, {x})})}) {
+    const Engine engine = build_for_four(y, 1);
+    expect_results_of_each_sample(engine, model, rows(3));
+    EXPECT_EQ(log.text(), "");
+  }
+}
+
+TEST_F(Batch, IsLoopedWhereAModelForOneSampleWouldMixSamples) {
+  const ValueId pairs = add(Reshape{{3, 2}}, {x});
+  for (const ValueId y : {add(Softmax{.axis = 0}, {x}), add(Concat{0}, {x, x}), add(Reduce{}, {x}),
+                          add(Transpose{}, {pairs}), add(Slice{{1}, {3}}, {pairs})}) {
     const CapturedLog said;
-    Context context(build_for_four(y, 1));
-    EXPECT_TRUE(said.contains("the engine runs one sample after another")) << said.text();
-    const Tensor batch = rows(3);
-    const Tensor results = context.run({&batch, 1})[0];
-    ASSERT_EQ(results.shape()[0], 3);
-    for (int64_t slot = 0; slot < 3; ++slot) {
-      const Tensor expected = evaluate(model, std::vector{sample_of(batch, slot)})[0];
-      EXPECT_TRUE(is_close(sample_of(results, slot), expected, kFp32Tolerance));
-    }
+    const Engine engine = build_for_four(y, 1);
+    EXPECT_TRUE(said.contains("the engine runs one sample after another")) << to_string(model);
+    expect_results_of_each_sample(engine, model, rows(3));
+  }
+}
+
+TEST(RandomGraphs, ForOneSampleGiveEachSampleOfABatchItsOwnResults) {
+  const CapturedLog quiet;
+  for (uint64_t seed = 0; seed < 500 && !HasFailure(); ++seed) {
+    GraphWriter writer = random_graph(seed, 1);
+    SCOPED_TRACE(fmt::format("seed {}\n{}", seed, to_string(writer.graph())));
+    writer.graph().inputs[0].shape[0] = 1;
+    const Engine engine = build(writer, {.device = "cpu", .max_batch = 3});
+    const TensorInfo& input = engine.inputs()[0];
+    expect_results_of_each_sample(engine, writer.graph(), whole_numbers(input.type, input.shape, seed));
   }
 }
 

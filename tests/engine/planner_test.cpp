@@ -90,7 +90,7 @@ TEST_F(Planner, AChainNeedsRoomForTwoTensors) {
 
 TEST(RandomGraphs, ArePlannedCorrectlyForAnyNeeds) {
   for (uint64_t seed = 0; seed < 400 && !HasFailure(); ++seed) {
-    const GraphWriter writer = random_graph(seed);
+    const GraphWriter writer = random_graph(seed, 4);
     const Graph& graph = writer.graph();
     SCOPED_TRACE(fmt::format("seed {}\n{}", seed, to_string(graph)));
     const std::unique_ptr<Backend> backend = create_demanding_backend(seed);

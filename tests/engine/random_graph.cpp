@@ -17,8 +17,8 @@ class Generator {
  public:
   explicit Generator(uint64_t seed) : random_(seed) {}
 
-  GraphWriter generate() && {
-    const Shape shape = {kRandomGraphBatch, channel_count(), 1 + below(4), 1 + below(4)};
+  GraphWriter generate(int64_t batch) && {
+    const Shape shape = {batch, channel_count(), 1 + below(4), 1 + below(4)};
     const DataType type = port_type();
     tensors_.push_back({writer_.input(shape, type), shape});
     for (const size_t count = 3 + below(12); tensors_.size() < count;) {
@@ -107,8 +107,8 @@ class Generator {
   }
 
   void add_reshape(const Known& x) {
-    const Ints shapes[] = {{0, 0, -1, 1}, {0, -1, 1, 1}, {0, 2, -1, 0},
-                           {0, -1, 2, 1}, {-1, 2, 0, 0}, {1, -1, 0, 0}};
+    const Ints shapes[] = {{0, 0, -1, 1}, {x.shape[0], -1, 1, 1}, {0, 2, -1, 0},
+                           {0, -1, 2, 1}, {-1, 2, 0, 0},          {1, -1, 0, 0}};
     add(Reshape{shapes[below(std::size(shapes))]}, {x});
   }
 
@@ -144,7 +144,7 @@ class Generator {
 
 }  // namespace
 
-GraphWriter random_graph(uint64_t seed) { return Generator(seed).generate(); }
+GraphWriter random_graph(uint64_t seed, int64_t batch) { return Generator(seed).generate(batch); }
 
 Tensor whole_numbers(DataType type, const Shape& shape, uint64_t seed) {
   Tensor tensor = random_tensor(DataType::kFloat32, shape, seed);
