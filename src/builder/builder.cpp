@@ -28,7 +28,7 @@ std::string make_recipe(const ImportedModel& model, const BuildOptions& options,
   using nlohmann::json;
   json recipe = {{"tensorkiln", version()},
                  {"model_hash", model.model_hash},
-                 {"random_weights", options.random_weights && model.weights_hash.empty()},
+                 {"random_weights", model.has_random_weights},
                  {"target", target.name()},
                  {"precision", options.precision == Precision::kFp16 ? "fp16" : "fp32"},
                  {"io", options.io == IoFormat::kFp16Nhwc ? "fp16-nhwc" : "model"},
@@ -108,6 +108,9 @@ Engine build_engine(const ModelFiles& files, const BuildOptions& options) {
   const Target target = find_build_device(options.device).target;
   const MissingWeights missing = options.random_weights ? MissingWeights::kRandom : MissingWeights::kRefuse;
   ImportedModel model = import_model(files.model, files.weights, missing);
+  if (options.random_weights && !model.has_random_weights) {
+    log_warning("{}: --random-weights is ignored, since the model has its weights", files.model.string());
+  }
   return with_subject(files.model.string(), [&] { return build_for(target, std::move(model), options); });
 }
 

@@ -21,6 +21,7 @@ struct ImportedModel {
   /// content_hash() of the files that were read; the second is empty if there was no weights file.
   std::string model_hash;
   std::string weights_hash;
+  bool has_random_weights = false;
 };
 
 /// Recognises the format by the file's contents. Errors start with the path of the file at fault.

@@ -1,5 +1,6 @@
 """What `kiln build` promises of an engine, and what its flags do."""
 
+import json
 import shutil
 
 import numpy as np
@@ -11,6 +12,7 @@ from driver import Kiln
 from models import (
     DEMO_CFG,
     DEMO_INPUT_SHAPE,
+    DEMO_NAMES,
     DEMO_WEIGHTS,
     SMALL_INPUT_SHAPE,
     random_array,
@@ -23,6 +25,7 @@ def test_same_inputs_give_same_bytes(kiln, binary, tmp_path, target):
     elsewhere = tmp_path / "elsewhere"
     elsewhere.mkdir()
     copies = [shutil.copy(file, elsewhere) for file in (DEMO_CFG, DEMO_WEIGHTS)]
+    shutil.copy(DEMO_NAMES, elsewhere)  # The engine holds the labels too.
     with_empty_cache = Kiln(binary, elsewhere / "cache", elsewhere)
     first = kiln.build([DEMO_CFG, DEMO_WEIGHTS], target)
     second = with_empty_cache.build(copies, target)
@@ -84,6 +87,17 @@ def test_output_flag_picks_an_inner_tensor(kiln, tmp_path, target):
 def test_unknown_tensor_is_named(kiln, flags):
     arguments = DEMO_CFG, DEMO_WEIGHTS, "-o", "out.engine", *CPU_FP32.flags, *flags
     assert "no_such_tensor" in kiln.error("build", *arguments)
+
+
+def test_random_weights_flag_says_when_it_has_no_effect(kiln, tmp_path):
+    def build(*model_files):
+        flags = ["-o", "out.engine", "--random-weights", "--json", *CPU_FP32.flags]
+        result = kiln.call("build", *model_files, *flags)
+        return json.loads(result.stdout)["recipe"]["random_weights"], "ignored" in result.stderr
+
+    assert build(DEMO_CFG) == (True, False)
+    assert build(DEMO_CFG, DEMO_WEIGHTS) == (False, True)
+    assert build(write_small_network(tmp_path / "small.onnx")) == (False, True)
 
 
 def test_asking_for_an_absent_gpu_is_refused(kiln):

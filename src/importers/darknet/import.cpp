@@ -70,7 +70,10 @@ ImportedModel read_model(const ModelSource& source) {
   for (Value& value : graph.values) {
     if (!value.constant) value.shape.clear();
   }
-  return {.graph = std::move(graph), .weights_hash = std::move(weights_hash)};
+  return {
+      .graph = std::move(graph),
+      .weights_hash = std::move(weights_hash),
+      .has_random_weights = source.weights_path.empty() && source.missing_weights == MissingWeights::kRandom};
 }
 
 }  // namespace kiln::darknet
