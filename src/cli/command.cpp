@@ -42,16 +42,13 @@ class CommandParser {
   const std::string& name() const { return usage_.name; }
   bool was_called() const { return parser_->parsed(); }
 
-  /// A list that comes before the positionals may have swallowed some. Limits it to one value at a time, and
-  /// returns whether there was any.
-  bool limit_early_lists() {
-    bool limited = false;
+  /// A list that comes before the positionals may have swallowed some. Limits it to one value at a
+  /// time, for a second pass.
+  void limit_early_lists() {
     for (CLI::Option* option : parser_->parse_order()) {
       if (option->get_positional()) break;
-      limited = limited || option->get_allow_extra_args();
       option->allow_extra_args(false);
     }
-    return limited;
   }
 
   Command* read_arguments() const {
@@ -107,8 +104,13 @@ Command* parse_command_line(int argc, char** argv, const std::vector<std::unique
 
   const auto called = [&] { return std::ranges::find_if(parsers, &CommandParser::was_called); };
   try {
+    try {
+      program.parse(argc, argv);
+    } catch (const CLI::RequiredError&) {
+      if (called() == parsers.end()) throw;
+    }
+    called()->limit_early_lists();
     program.parse(argc, argv);
-    if (called()->limit_early_lists()) program.parse(argc, argv);
     return called()->read_arguments();
   } catch (const CLI::CallForHelp&) {
     print(program.help());

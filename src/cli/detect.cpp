@@ -94,9 +94,11 @@ void save_annotated(Pictures& pictures, const std::vector<std::vector<Detection>
 class DetectCommand : public Command {
  public:
   Usage usage() override {
+    Argument model = model_or_engine_argument(files_);
+    model.help = "A Darknet YOLO cfg, or an engine that was built from one";
     return {"detect",
-            "Find objects in JPEG and PNG pictures, with a Darknet YOLO model or its engine",
-            {model_or_engine_argument(files_),
+            "Find objects in JPEG and PNG pictures",
+            {model,
              recorded(weights_argument(files_), model_arguments_),
              {.name = "--data",
               .placeholder = "IMAGES",

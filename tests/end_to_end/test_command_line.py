@@ -55,6 +55,11 @@ def test_wrong_call_has_status_2(kiln, tmp_path, arguments):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_flags_may_come_before_the_model(kiln, pictures):
+    model, data = [DEMO_CFG, DEMO_WEIGHTS], ["--data", pictures / "street-000.png"]
+    assert kiln.json("detect", *data, *model) == kiln.json("detect", *model, *data)
+
+
 def test_inspect_model(kiln):
     assert_describes_demo_model(kiln.json("inspect", DEMO_CFG, DEMO_WEIGHTS), batch=1)
 
