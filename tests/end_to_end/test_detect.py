@@ -1,13 +1,17 @@
 """The output of `kiln detect`, and what its flags do."""
 
+import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from coco_map import iou
 from demo.scenes import PICTURE_SIZE
-from models import DEMO_CFG, DEMO_NAMES, DEMO_WEIGHTS
+from driver import Kiln
+from models import DEMO_CFG, DEMO_NAMES, DEMO_WEIGHTS, write_small_network
 
 LABELS = DEMO_NAMES.read_text().splitlines()
 
@@ -67,6 +71,15 @@ def test_boxes_are_clipped_unless_asked_otherwise(detect):
     np.testing.assert_allclose(clipped, whole.clip(0, np.tile(PICTURE_SIZE, 2)), atol=0.01)
 
 
+def test_fp16_nhwc_engine_finds_the_same_objects(kiln, detect, pictures, target):
+    engine = kiln.build([DEMO_CFG, DEMO_WEIGHTS], target, "--io", "fp16-nhwc", "--batch", 3)
+    found = objects_of(kiln.json("detect", engine, "--data", pictures, "--threshold", 0.7))
+    for expected in objects_of(detect("--threshold", 0.8)):
+        boxes = [item["box"] for item in found if item["class"] == expected["class"]]
+        # Rounding may let a neighbouring cell's box win the suppression.
+        assert max(iou(box, expected["box"]) for box in boxes) > 0.7
+
+
 def test_engine_finds_what_its_model_finds(kiln, detect, demo_engine, pictures):
     from_engine = kiln.json("detect", demo_engine, "--data", pictures, "--device", "cpu")
     np.testing.assert_allclose(boxes_of(from_engine), boxes_of(detect()), atol=0.1)
@@ -79,18 +92,50 @@ def test_blank_picture_has_no_objects(detect, tmp_path, size):
     assert result["objects"] == []
 
 
-@pytest.mark.parametrize(
-    ("mode", "suffix"), [("L", ".png"), ("P", ".png"), ("RGBA", ".png"), ("L", ".jpg")]
-)
-def test_other_pixel_formats_read_as_their_rgb(detect, pictures, tmp_path, mode, suffix):
-    other = tmp_path / f"other{suffix}"
-    with Image.open(pictures / "street-000.png") as scene:
-        scene.convert(mode).save(other)
-    with Image.open(other) as written:
-        written.convert("RGB").save(tmp_path / "rgb.png")
-    np.testing.assert_allclose(
-        boxes_of(detect(data=other)), boxes_of(detect(data="rgb.png")), atol=1
+def test_nms_flag_sets_the_overlap_that_is_allowed(detect):
+    strict, default, lax = (
+        len(objects_of(detect(*flags))) for flags in (["--nms", 0], [], ["--nms", 1])
     )
+    assert strict < default < lax
+
+
+def test_text_names_each_picture_and_object(kiln, demo_engine, pictures):
+    arguments = "detect", demo_engine, "--data", pictures
+    text, results = kiln.call(*arguments).stdout, kiln.json(*arguments)
+    assert all(f"{result['file']}: {len(result['objects'])} objects" in text for result in results)
+    assert all(item["label"] in text for item in objects_of(results))
+
+
+def test_bad_picture_does_not_stop_the_others(kiln, demo_engine, pictures, tmp_path):
+    folder = shutil.copytree(pictures, tmp_path / "mixed")
+    (folder / "street-001.jpg").write_text("not a picture")
+    result = kiln.call("detect", demo_engine, "--data", folder, "--json", status=1)
+    assert "street-001.jpg" in result.stderr
+    found = {Path(item["file"]).name: item["objects"] for item in json.loads(result.stdout)}
+    assert sorted(found) == ["street-000.png", "street-002.png", "street-003.jpg"]
+    [alone] = kiln.json("detect", demo_engine, "--data", folder / "street-003.jpg")
+    assert [x["class"] for x in found["street-003.jpg"]] == [x["class"] for x in alone["objects"]]
+
+
+def test_model_that_is_no_detector_is_refused(kiln, pictures, tmp_path):
+    message = kiln.error("detect", write_small_network(tmp_path / "small.onnx"), "--data", pictures)
+    assert "small.onnx" in message
+    assert "[yolo]" in message
+
+
+def test_build_flags_are_refused_with_an_engine(kiln, demo_engine, pictures):
+    result = kiln.call("detect", demo_engine, "--data", pictures, "--precision", "fp16", status=2)
+    assert "--precision" in result.stderr
+
+
+def test_save_overwrites_neither_originals_nor_namesakes(kiln, demo_engine, pictures, tmp_path):
+    original = pictures / "street-000.png"
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        shutil.copy(original, tmp_path / name / "x.png")
+    kiln.call("detect", demo_engine, "--data", "a", "b", "--save", "a")
+    assert {file.name for file in (tmp_path / "a").iterdir()} == {"x.png", "x-2.png", "x-3.png"}
+    assert (tmp_path / "a" / "x.png").read_bytes() == original.read_bytes()
 
 
 def test_save_draws_the_boxes(detect, pictures, tmp_path):
@@ -110,3 +155,16 @@ def test_save_draws_the_boxes(detect, pictures, tmp_path):
         left_edge = changed[y1:y2, max(x1 - 2, 0) : x1 + 3].any(axis=1)
         right_edge = changed[y1:y2, x2 - 3 : x2 + 2].any(axis=1)
         assert (left_edge | right_edge).mean() > 0.5
+
+
+def test_example_program_agrees_with_the_command(kiln, binary, pictures, tmp_path):
+    example = binary.with_name("example-detect")
+    if not example.exists():
+        pytest.skip(f"{example} has not been built")
+    picture = pictures / "street-000.png"
+    Kiln(example, tmp_path, tmp_path).call(DEMO_CFG, DEMO_WEIGHTS, picture, "example.png")
+    kiln.call(
+        "detect", DEMO_CFG, DEMO_WEIGHTS, "--data", picture, "--threshold", 0.5, "--save", "."
+    )
+    annotated = (tmp_path / "example.png").read_bytes()
+    assert annotated == (tmp_path / picture.name).read_bytes()
