@@ -1,5 +1,7 @@
 #include "base/tensor.h"
 
+#include <sys/mman.h>
+
 #include <array>
 #include <cstdlib>
 #include <cstring>
@@ -10,6 +12,13 @@ namespace {
 
 constexpr std::array<std::string_view, 7> kTypeNames = {"float32", "float16", "int64", "int32",
                                                         "int8",    "uint8",   "bool"};
+
+/// Huge pages save most of the faults of filling a large block, and of the TLB misses of reading it.
+void prefer_huge_pages(void* block, size_t bytes) {
+  constexpr size_t kHugePage = 2 << 20;
+  if (std::align(kHugePage, kHugePage, block, bytes) == nullptr) return;
+  ::madvise(block, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);  // Only a hint, so it may fail.
+}
 
 }  // namespace
 
@@ -30,6 +39,7 @@ std::shared_ptr<void> allocate_aligned(size_t bytes) {
   size_t space = bytes + kMemoryAlignment;
   void* block = std::calloc(space, 1);
   if (block == nullptr) fail(Fault::kSystem, "out of memory: {} MiB needed", bytes >> 20);
+  prefer_huge_pages(block, space);
   const std::shared_ptr<void> owner(block, std::free);
   return {owner, std::align(kMemoryAlignment, bytes, block, space)};
 }

@@ -39,7 +39,7 @@ Tensor from_bytes(std::string_view bytes, int element, const Shape& shape) {
   if (element == schema::Tensor::BOOL) return from_list(bytes, DataType::kBool, shape);
   Tensor tensor(to_data_type(element), shape);
   if (element != schema::Tensor::DOUBLE) {
-    std::ranges::copy(bytes, static_cast<char*>(tensor.data()));
+    std::memcpy(tensor.data(), bytes.data(), bytes.size());
     return tensor;
   }
   for (float& narrow : tensor.values<float>()) {
