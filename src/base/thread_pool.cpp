@@ -15,7 +15,11 @@ namespace kiln {
 namespace {
 
 constexpr int kMaxThreads = 1024;
-constexpr std::chrono::microseconds kSpinTime(200);
+/// A waiting thread spins; then also offers its core, in case the thread that it waits for needs it; then
+/// sleeps.
+constexpr std::chrono::microseconds kYieldAfter(20);
+constexpr std::chrono::microseconds kSleepAfter(500);
+constexpr uint32_t kGateOpen = 1U << 31;
 
 void relax() {
 #if defined(__x86_64__)
@@ -27,13 +31,18 @@ void relax() {
 
 /// Waits until `value` is no longer `old`, and returns what it has become.
 uint32_t await_change(const std::atomic<uint32_t>& value, uint32_t old) {
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  const auto start = std::chrono::steady_clock::now();
   while (true) {
     for (int i = 0; i < 64; ++i) {
       if (const uint32_t now = value.load(std::memory_order_acquire); now != old) return now;
       relax();
     }
-    if (std::chrono::steady_clock::now() > deadline) value.wait(old, std::memory_order_acquire);
+    const auto waited = std::chrono::steady_clock::now() - start;
+    if (waited > kSleepAfter) {
+      value.wait(old, std::memory_order_acquire);
+    } else if (waited > kYieldAfter) {
+      std::this_thread::yield();
+    }
   }
 }
 
@@ -87,12 +96,13 @@ void ThreadPool::run(int64_t count, const void* body, Call call) {
     shares_[thread].next.store(count * thread / size(), std::memory_order_relaxed);
     shares_[thread].end = count * (thread + 1) / size();
   }
-  busy_workers_.store(workers_.size(), std::memory_order_relaxed);
+  gate_ |= kGateOpen;
   ++loops_started_;
   loops_started_.notify_all();
 
   take_tasks(0);
-  for (uint32_t busy = busy_workers_.load(); busy != 0;) busy = await_change(busy_workers_, busy);
+  // Every task has been taken, so a worker that is asleep or has no core need not be waited for.
+  for (uint32_t inside = gate_ -= kGateOpen; inside != 0;) inside = await_change(gate_, inside);
   if (failed_.exchange(false)) std::rethrow_exception(std::exchange(error_, nullptr));
 }
 
@@ -100,8 +110,8 @@ void ThreadPool::serve(int thread) {
   for (uint32_t seen = 0;;) {
     seen = await_change(loops_started_, seen);
     if (stopping_) return;
-    take_tasks(thread);
-    if (--busy_workers_ == 0) busy_workers_.notify_one();
+    if ((++gate_ & kGateOpen) != 0) take_tasks(thread);
+    if (--gate_ == 0) gate_.notify_one();
   }
 }
 

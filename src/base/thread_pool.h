@@ -52,9 +52,10 @@ class ThreadPool {
   Call call_ = nullptr;
   std::exception_ptr error_;
   std::atomic<bool> failed_ = false;
-  bool stopping_ = false;
+  std::atomic<bool> stopping_ = false;
   alignas(64) std::atomic<uint32_t> loops_started_ = 0;
-  alignas(64) std::atomic<uint32_t> busy_workers_ = 0;
+  /// The number of workers in the loop, and a bit that says whether more may join it.
+  alignas(64) std::atomic<uint32_t> gate_ = 0;
 };
 
 }  // namespace kiln
