@@ -31,6 +31,17 @@ TEST(Gather, ClampsIndices) {
   EXPECT_TRUE(is_close(Op::make("Gather").evaluate(inputs)[0], floats({3}, {3, 3, 1}), 0));
 }
 
+TEST(Pad, MayCropAllOfItsInputIfItPadsWithAConstant) {
+  const std::vector inputs = {floats({3}, {1, 2, 3})};
+  const Op pad = Op::make("Pad", {{"pads", Ints{-4, 2}}, {"value", 7}});
+  EXPECT_TRUE(is_close(pad.evaluate(inputs)[0], floats({1}, {7}), 0));
+  EXPECT_TRUE(fails_with(
+      [&] {
+        pad.with({{"mode", "edge"}}).evaluate(inputs);
+      },
+      "nothing is left of axis 0"));
+}
+
 TEST(Operators, SayWhyTheyRefuseTheirInputs) {
   struct Refusal {
     std::string_view op;

@@ -98,10 +98,12 @@ TensorTypes Pad::infer(InputTypes inputs) const {
   const std::vector<Margins> added = margins(output.shape.size());
   for (size_t axis = 0; axis < added.size(); ++axis) {
     const auto [before, after] = added[axis];
-    if (output.shape[axis] + std::min<int64_t>(before, 0) + std::min<int64_t>(after, 0) < 1) {
+    const int64_t kept = output.shape[axis] + std::min<int64_t>(before, 0) + std::min<int64_t>(after, 0);
+    output.shape[axis] += before + after;
+    // Only a constant can be padded onto nothing.
+    if (output.shape[axis] < 0 || (kept < 1 && mode != PadMode::kConstant)) {
       fail("nothing is left of axis {} of {}", axis, to_string(inputs[0].shape));
     }
-    output.shape[axis] += before + after;
   }
   return {output};
 }

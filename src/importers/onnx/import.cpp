@@ -12,7 +12,7 @@ namespace kiln::onnx {
 namespace {
 
 constexpr int64_t kOldestOpset = 6;
-constexpr int64_t kNewestOpset = 25;
+constexpr int64_t kNewestOpset = 28;
 
 // A protobuf field starts with a tag: its number, and in the low three bits how it is encoded.
 constexpr uint32_t kEncodingMask = 7;
