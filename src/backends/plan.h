@@ -13,6 +13,8 @@ namespace kiln {
 struct Operand : Layout {
   /// The contents of a constant, dense and in the type it was stored in; else empty.
   Tensor constant;
+  /// False for an output that is not as its tactic preferred.
+  bool is_as_preferred = true;
 };
 
 /// One kernel. While its tactic is being chosen, the operands have only type, shape and constant.

@@ -24,6 +24,8 @@ struct Need {
   /// Channels-last only: offset and pitch are multiples of this many elements, and the kernel may touch each
   /// pixel's channels up to the next multiple. What it finds there is garbage, possibly NaN.
   int64_t alignment = 1;
+  /// Outputs only: the kernel can also write any other layout and type, which beats a copy.
+  bool is_preference = false;
 };
 
 /// What a tactic answers when it accepts a step.

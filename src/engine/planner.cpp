@@ -323,8 +323,10 @@ class Planner {
     }
     const std::optional<Place>& destination = states_[node.outputs[0]].destination;
     const Need& need = choice.offer.output;
-    step.outputs[0] = {destination && can_write(*destination, need) ? destination->layout
-                                                                    : allocate(node.outputs[0], need).layout};
+    const bool goes_straight = destination && (need.is_preference || can_write(*destination, need));
+    const Place place = goes_straight ? *destination : allocate(node.outputs[0], need);
+    step.outputs[0] = {place.layout};
+    step.outputs[0].is_as_preferred = can_write(place, need);
     return plan_.steps.emplace_back(std::move(step)).outputs[0];
   }
 

@@ -4,3 +4,4 @@ target_link_libraries(kiln_harness PUBLIC kiln_engine kiln_test_support)
 kiln_add_test(tactics SOURCES tactics_test.cpp USES kiln_harness)
 
 add_subdirectory(cpu)
+add_subdirectory(cuda)

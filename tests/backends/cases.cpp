@@ -27,15 +27,23 @@ ValueId features(Writer g, const Shape& shape) {
   return g.conv(Conv{}, g.input(input), {shape[1], 8, 1, 1});
 }
 
+/// A kernel may have one way to write its own layout and another for the caller's, so this asks for both.
+void output_twice(Writer g, const Conv& op, ValueId x, const Shape& weights,
+                  std::optional<ValueId> skip = {}) {
+  g.output(g.conv(op, x, weights, skip));
+  const ValueId inner = g.conv(op, x, weights, skip);
+  g.output(g.add(Binary{BinaryFunction::kMax}, {inner, inner}));
+}
+
 Case conv(std::string name, const Shape& input, const Shape& weights, const Conv& op) {
-  return {std::move(name), [=](Writer g) { g.output(g.conv(op, g.input(input), weights)); }};
+  return {std::move(name), [=](Writer g) { output_twice(g, op, g.input(input), weights); }};
 }
 
 /// A convolution that keeps its input's size, with a skip.
 Case residual(std::string name, const Shape& input, const Shape& weights, const Conv& op) {
   return {std::move(name), [=](Writer g) {
             const ValueId x = g.input(input);
-            g.output(g.conv(op, x, weights, g.input({input[0], weights[0], input[2], input[3]})));
+            output_twice(g, op, x, weights, g.input({input[0], weights[0], input[2], input[3]}));
           }};
 }
 
@@ -61,6 +69,7 @@ std::vector<Case> convolution_cases() {
       conv("narrow", {2, 32, 19, 17}, {64, 32, 3, 3}, {kSame3, 1, {kLeaky}}),
       conv("narrow_odd_channels", {2, 12, 17, 9}, {20, 12, 3, 3}, {kSame3, 1, {{kMish}}}),
       conv("narrow_five_by_five", {1, 24, 20, 13}, {16, 24, 5, 5}, {{.pads = {2, 1, 0, 3}}}),
+      conv("narrow_96_outputs", {1, 64, 11, 18}, {88, 64, 3, 3}, {kSame3}),
       conv("strided", {2, 24, 15, 14}, {48, 24, 3, 3}, {kSame3Stride2, 1, {{kHardSwish}}}),
       conv("uneven_window", {2, 16, 13, 12}, {24, 16, 2, 3}, {{{1, 3}, {2, 1}, {0, 2, 1, 0}}}),
       conv("dilated", {1, 16, 14, 14}, {16, 16, 3, 3}, {{.dilations = {3, 3}, .pads = {3, 3, 3, 3}}}),

@@ -56,6 +56,15 @@ void expect_result(Executor& executor, const Plan& plan, const Sample& sample, d
 
 }  // namespace
 
+std::string obstacle(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return {};
+}
+
 ValueId GraphWriter::input(const Shape& shape, DataType type) {
   input_shapes_.push_back(shape);
   Shape declared = shape;

@@ -10,6 +10,9 @@
 
 namespace kiln::test {
 
+/// The reason why `action` cannot be done on this machine, or nothing.
+std::string obstacle(const std::function<void()>& action);
+
 /// Writes small graphs with seeded weights. An input's first axis is its largest batch.
 class GraphWriter {
  public:

@@ -7,16 +7,6 @@
 namespace kiln::test {
 namespace {
 
-/// The reason why `action` cannot be done on this machine, or nothing.
-std::string obstacle(const std::function<void()>& action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return {};
-}
-
 class Tactics : public ::testing::TestWithParam<Case> {
  protected:
   static void check(const Device& device, bool fp16) {

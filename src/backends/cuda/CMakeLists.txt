@@ -1,1 +1,22 @@
-kiln_add_module(cuda SOURCES backend.cpp USES kiln_backends)
+set(kernels
+  arguments.h common.cuh depthwise_conv.cuh elementwise.cuh gather.cuh math.cuh matmul.cuh plain_conv.cuh pool.cuh
+  product.cuh reduce.cuh resample.cuh tensor.cuh transpose.cuh
+  hopper/async.cuh hopper/epilogue.cuh hopper/gemm_conv.cuh hopper/patch_conv.cuh hopper/stem_conv.cuh
+  hopper/wgmma.cuh)
+list(JOIN kernels "," names)
+list(TRANSFORM kernels PREPEND kernels/)
+set(embed ${PROJECT_SOURCE_DIR}/cmake/embed_kernels.cmake)
+add_custom_command(
+  OUTPUT headers.cpp
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/kernels -DNAMES=${names}
+          -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/headers.cpp -P ${embed}
+  DEPENDS ${kernels} ${embed}
+  VERBATIM)
+
+kiln_add_module(cuda
+  SOURCES
+    backend.cpp compiler.cpp driver.cpp gpu.cpp kernel_writer.cpp nvrtc.cpp runtime.cpp tensor_map.cpp walk.cpp
+    ${CMAKE_CURRENT_BINARY_DIR}/headers.cpp
+    tactics/depthwise_conv.cpp tactics/elementwise.cpp tactics/gemm_conv.cpp tactics/hopper.cpp tactics/lookup.cpp
+    tactics/patch_conv.cpp tactics/product.cpp tactics/reduction.cpp tactics/stem_conv.cpp
+  USES kiln_backends ${CMAKE_DL_LIBS})

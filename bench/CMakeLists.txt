@@ -1,0 +1,2 @@
+add_executable(tactic_times tactic_times.cpp)
+target_link_libraries(tactic_times PRIVATE kiln_engine)

@@ -1,0 +1,121 @@
+// The part of the CUDA driver API that we use. It is declared here, so that building needs no toolkit.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "backends/cuda/kernels/arguments.h"
+#include "backends/cuda/shared_library.h"
+
+namespace kiln::cuda {
+
+using ContextHandle = struct OpaqueContext*;
+using ModuleHandle = struct OpaqueModule*;
+using FunctionHandle = struct OpaqueFunction*;
+using StreamHandle = struct OpaqueStream*;
+using EventHandle = struct OpaqueEvent*;
+using GraphHandle = struct OpaqueGraph*;
+using GraphExecHandle = struct OpaqueGraphExec*;
+
+enum class DeviceAttribute { kMultiprocessors = 16, kMajorVersion = 75, kMinorVersion = 76 };
+enum class FunctionAttribute { kMaxDynamicSharedBytes = 8 };
+enum class StreamFlags { kNonBlocking = 1 };
+enum class CaptureMode { kRelaxed = 2 };
+enum class MapType { kFloat16 = 6 };
+enum class MapInterleave { kNone };
+enum class MapSwizzle { kNone, k32Bytes, k64Bytes, k128Bytes };
+enum class MapPromotion { k128Bytes = 2 };
+enum class MapFill { kZeros };
+
+struct LaunchAttribute {
+  enum class Id { kProgrammaticSerialization = 6 };
+  Id id;
+  alignas(8) int value[16];
+};
+
+struct LaunchConfig {
+  unsigned grid[3];
+  unsigned block[3];
+  unsigned shared_bytes;
+  StreamHandle stream;
+  const LaunchAttribute* attributes;
+  unsigned attribute_count;
+};
+
+[[noreturn]] void throw_driver_error(const SharedLibrary& library, const char* call, int status);
+
+/// A function of the driver that throws where it would return an error.
+template <class... Parameters>
+class DriverCall {
+ public:
+  DriverCall(const SharedLibrary& library, const char* name)
+      : library_(library), name_(name), function_(library, name) {}
+
+  void operator()(Parameters... arguments) const {
+    if (const int status = function_(arguments...); status != 0) throw_driver_error(library_, name_, status);
+  }
+  /// For cleaning up, which must go on after the device has failed.
+  void ignoring_errors(Parameters... arguments) const { function_(arguments...); }
+
+ private:
+  const SharedLibrary& library_;
+  const char* name_;
+  Symbol<int(Parameters...)> function_;
+};
+
+struct Driver {
+  SharedLibrary library;
+  DriverCall<unsigned> init = {library, "cuInit"};
+  DriverCall<int*> device_count = {library, "cuDeviceGetCount"};
+  DriverCall<int*, int> device_get = {library, "cuDeviceGet"};
+  DriverCall<int*, DeviceAttribute, int> device_attribute = {library, "cuDeviceGetAttribute"};
+  DriverCall<char*, int, int> device_name = {library, "cuDeviceGetName"};
+  DriverCall<ContextHandle*, int> context_retain = {library, "cuDevicePrimaryCtxRetain"};
+  DriverCall<ContextHandle> context_push = {library, "cuCtxPushCurrent_v2"};
+  DriverCall<ContextHandle*> context_pop = {library, "cuCtxPopCurrent_v2"};
+
+  DriverCall<std::byte**, size_t> memory_allocate = {library, "cuMemAlloc_v2"};
+  DriverCall<std::byte*> memory_free = {library, "cuMemFree_v2"};
+  DriverCall<void*, uint8_t, size_t, StreamHandle> memory_fill = {library, "cuMemsetD8Async"};
+  DriverCall<void*, const void*, size_t, StreamHandle> upload = {library, "cuMemcpyHtoDAsync_v2"};
+  DriverCall<void*, const void*, size_t, StreamHandle> download = {library, "cuMemcpyDtoHAsync_v2"};
+
+  DriverCall<ModuleHandle*, const void*> module_load = {library, "cuModuleLoadData"};
+  DriverCall<ModuleHandle> module_unload = {library, "cuModuleUnload"};
+  DriverCall<FunctionHandle*, ModuleHandle, const char*> module_function = {library, "cuModuleGetFunction"};
+  DriverCall<FunctionHandle, FunctionAttribute, int> function_set = {library, "cuFuncSetAttribute"};
+  DriverCall<const LaunchConfig*, FunctionHandle, void**, void**> launch = {library, "cuLaunchKernelEx"};
+
+  DriverCall<StreamHandle*, StreamFlags> stream_create = {library, "cuStreamCreate"};
+  DriverCall<StreamHandle> stream_destroy = {library, "cuStreamDestroy_v2"};
+  DriverCall<StreamHandle> stream_wait = {library, "cuStreamSynchronize"};
+  DriverCall<EventHandle*, unsigned> event_create = {library, "cuEventCreate"};
+  DriverCall<EventHandle> event_destroy = {library, "cuEventDestroy_v2"};
+  DriverCall<EventHandle, StreamHandle> event_record = {library, "cuEventRecord"};
+  DriverCall<float*, EventHandle, EventHandle> event_elapsed = {library, "cuEventElapsedTime"};
+
+  DriverCall<StreamHandle, CaptureMode> capture_begin = {library, "cuStreamBeginCapture_v2"};
+  DriverCall<StreamHandle, GraphHandle*> capture_end = {library, "cuStreamEndCapture"};
+  DriverCall<GraphHandle> graph_destroy = {library, "cuGraphDestroy"};
+  DriverCall<GraphExecHandle*, GraphHandle, uint64_t> graph_instantiate = {library,
+                                                                           "cuGraphInstantiateWithFlags"};
+  DriverCall<GraphExecHandle> graph_exec_destroy = {library, "cuGraphExecDestroy"};
+  DriverCall<GraphExecHandle, StreamHandle> graph_launch = {library, "cuGraphLaunch"};
+
+  /// Type, rank, address, sizes, pitches, box, element strides, and the format.
+  DriverCall<TensorMap*, MapType, uint32_t, void*, const uint64_t*, const uint64_t*, const uint32_t*,
+             const uint32_t*, MapInterleave, MapSwizzle, MapPromotion, MapFill>
+      map_tiled = {library, "cuTensorMapEncodeTiled"};
+  /// In place of the box: lower and upper corner, channels, and pixels.
+  DriverCall<TensorMap*, MapType, uint32_t, void*, const uint64_t*, const uint64_t*, const int*, const int*,
+             uint32_t, uint32_t, const uint32_t*, MapInterleave, MapSwizzle, MapPromotion, MapFill>
+      map_im2col = {library, "cuTensorMapEncodeIm2col"};
+};
+
+/// Started on first use. Fails, with the reason, if it is missing or finds no GPU.
+const Driver& driver();
+
+/// The newest CUDA that the driver supports, 12030 being 12.3; 0 if there is no driver. It is not started.
+int driver_version();
+
+}  // namespace kiln::cuda

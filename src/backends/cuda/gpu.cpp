@@ -1,0 +1,89 @@
+#include "backends/cuda/gpu.h"
+
+namespace kiln::cuda {
+namespace {
+
+int device_of(int ordinal) {
+  int count = 0;
+  driver().device_count(&count);
+  if (ordinal >= count)
+    fail(Fault::kSystem, "there is no GPU {}: the driver finds {}, counted from 0", ordinal, count);
+  int device = 0;
+  driver().device_get(&device, ordinal);
+  return device;
+}
+
+}  // namespace
+
+int device_attribute(int ordinal, DeviceAttribute attribute) {
+  int value = 0;
+  driver().device_attribute(&value, attribute, device_of(ordinal));
+  return value;
+}
+
+std::string device_name(int ordinal) {
+  char name[256] = {};
+  driver().device_name(name, sizeof(name) - 1, device_of(ordinal));
+  return name;
+}
+
+Gpu::Scope::~Scope() {
+  ContextHandle popped = nullptr;
+  driver().context_pop.ignoring_errors(&popped);
+}
+
+Gpu::Gpu(int ordinal)
+    : name_(device_name(ordinal)),
+      multiprocessors_(device_attribute(ordinal, DeviceAttribute::kMultiprocessors)) {
+  constexpr int kFirstDriverThatCapturesOverlap = 12030;
+  overlaps_kernels_ = device_attribute(ordinal, DeviceAttribute::kMajorVersion) >= 9 &&
+                      driver_version() >= kFirstDriverThatCapturesOverlap;
+  driver().context_retain(&context_, device_of(ordinal));
+}
+
+Owned<std::byte*> Gpu::allocate(size_t bytes, std::string_view purpose) const {
+  std::byte* memory = nullptr;
+  with_subject(fmt::format("cannot allocate {:.1f} MiB on the {} for {}", bytes / 0x1p20, name_, purpose),
+               [&] { driver().memory_allocate(&memory, std::max<size_t>(bytes, 1)); });
+  return {memory, {context_, &Driver::memory_free}};
+}
+
+Owned<ModuleHandle> Gpu::load_module(const std::string& machine_code) const {
+  ModuleHandle module = nullptr;
+  with_subject(fmt::format("the driver, which is for CUDA {}.{}, cannot load the engine's kernels",
+                           driver_version() / 1000, driver_version() % 1000 / 10),
+               [&] { driver().module_load(&module, machine_code.data()); });
+  return {module, {context_, &Driver::module_unload}};
+}
+
+Owned<StreamHandle> Gpu::create_stream() const {
+  StreamHandle stream = nullptr;
+  driver().stream_create(&stream, StreamFlags::kNonBlocking);
+  return {stream, {context_, &Driver::stream_destroy}};
+}
+
+Owned<EventHandle> Gpu::create_event() const {
+  EventHandle event = nullptr;
+  driver().event_create(&event, 0);
+  return {event, {context_, &Driver::event_destroy}};
+}
+
+Owned<GraphExecHandle> Gpu::capture(StreamHandle stream, const std::function<void()>& enqueue) const {
+  // The strict modes would forbid other threads to allocate meanwhile.
+  driver().capture_begin(stream, CaptureMode::kRelaxed);
+  GraphHandle recorded = nullptr;
+  try {
+    enqueue();
+  } catch (...) {
+    driver().capture_end.ignoring_errors(stream, &recorded);
+    driver().graph_destroy.ignoring_errors(recorded);
+    throw;
+  }
+  driver().capture_end(stream, &recorded);
+  const Owned<GraphHandle> graph(recorded, {context_, &Driver::graph_destroy});
+  GraphExecHandle executable = nullptr;
+  driver().graph_instantiate(&executable, recorded, 0);
+  return {executable, {context_, &Driver::graph_exec_destroy}};
+}
+
+}  // namespace kiln::cuda

@@ -1,0 +1,67 @@
+// One GPU, and owners for the things that live on it.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "backends/cuda/driver.h"
+
+namespace kiln::cuda {
+
+/// Frees a handle in its own context, on whatever thread.
+template <class Handle>
+struct Release {
+  ContextHandle context = nullptr;
+  DriverCall<Handle> Driver::*call = nullptr;
+
+  void operator()(Handle handle) const {
+    ContextHandle popped = nullptr;
+    driver().context_push.ignoring_errors(context);
+    (driver().*call).ignoring_errors(handle);
+    driver().context_pop.ignoring_errors(&popped);
+  }
+};
+
+template <class Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Release<Handle>>;
+
+/// It works in the device's primary context, which other libraries in the process share. That context is
+/// kept for good, because starting one takes longer than loading an engine.
+class Gpu {
+ public:
+  /// Makes the GPU this thread's current one for a while. All other calls on the GPU need one.
+  class Scope {
+   public:
+    explicit Scope(const Gpu& gpu) { driver().context_push(gpu.context_); }
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
+  };
+
+  explicit Gpu(int ordinal);
+
+  const std::string& name() const { return name_; }
+  int multiprocessors() const { return multiprocessors_; }
+  /// Whether a kernel in a graph may start before the previous one has ended.
+  bool overlaps_kernels() const { return overlaps_kernels_; }
+
+  /// `purpose` is for the error.
+  Owned<std::byte*> allocate(size_t bytes, std::string_view purpose) const;
+  Owned<ModuleHandle> load_module(const std::string& machine_code) const;
+  Owned<StreamHandle> create_stream() const;
+  Owned<EventHandle> create_event() const;
+  /// Records, without running it, what `enqueue` puts on the stream.
+  Owned<GraphExecHandle> capture(StreamHandle stream, const std::function<void()>& enqueue) const;
+
+ private:
+  ContextHandle context_ = nullptr;
+  std::string name_;
+  int multiprocessors_ = 0;
+  bool overlaps_kernels_ = false;
+};
+
+// These need no context. They fail if there is no such GPU.
+int device_attribute(int ordinal, DeviceAttribute attribute);
+std::string device_name(int ordinal);
+
+}  // namespace kiln::cuda

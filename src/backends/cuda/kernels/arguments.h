@@ -1,0 +1,35 @@
+// What the host passes to a kernel. Both sides compile this file, so it includes nothing.
+#pragma once
+
+namespace kiln::cuda {
+
+constexpr int kMaxInputs = 4;
+constexpr int kMaxTables = 2;
+
+/// Each pointer is to its operand's first element. All else is a constant in the kernel's Config.
+struct Arguments {
+  void* output;
+  void* inputs[kMaxInputs];
+  /// What the tactic prepared at load, such as packed weights.
+  void* tables[kMaxTables];
+  int batch;
+};
+
+/// The positions in Arguments::inputs of a convolution's operands, and in Arguments::tables of those packed.
+enum ConvInput { kConvData, kConvWeights, kConvBias, kConvSkip };
+enum ConvTable { kWeightTable, kBiasTable };
+enum ResampleTable { kSourceTable, kFactorTable };
+
+/// The driver's description of a tensor to the copy engine (TMA).
+struct alignas(128) TensorMap {
+  unsigned long long opaque[16];
+};
+
+/// The second argument of a Hopper convolution.
+struct TensorMaps {
+  TensorMap input;
+  TensorMap output;
+  TensorMap skip;
+};
+
+}  // namespace kiln::cuda

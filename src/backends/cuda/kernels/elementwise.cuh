@@ -1,0 +1,43 @@
+// Unary, Binary, Where, Cast and copies: Config::compute on the elements at one position of each input.
+#pragma once
+
+#include "math.cuh"
+#include "tensor.cuh"
+
+namespace kiln::cuda {
+
+template <auto... kLayouts>
+struct InputLayouts {
+  static constexpr int kCount = sizeof...(kLayouts);
+
+  template <class Value, int kLanes, int kRank>
+  static KILN_INLINE auto load(const Arguments& arguments, const Position<kRank>& position) {
+    const auto read = [&](const auto& input) {
+      return input.template load<Value, kLanes>(input.offset(position));
+    };
+    int next = 0;
+    return Array<Array<Value, kLanes>, kCount>{
+        read(Tensor<kLayouts>(arguments.inputs[next++], arguments.batch))...};
+  }
+};
+
+template <class Config>
+KILN_INLINE void elementwise(const Arguments& arguments) {
+  using Value = typename Config::Value;
+  using Inputs = typename Config::Inputs;
+  constexpr int kLanes = Config::kWalk.lanes;
+  for_each_output<Config>(arguments, [&](const auto& position) {
+    const auto inputs = Inputs::template load<Value, kLanes>(arguments, position);
+    Array<Value, kLanes> results;
+#pragma unroll
+    for (int lane = 0; lane < kLanes; ++lane) {
+      Value operands[Inputs::kCount];
+#pragma unroll
+      for (int i = 0; i < Inputs::kCount; ++i) operands[i] = inputs[i][lane];
+      results[lane] = Config::compute(operands);
+    }
+    return results;
+  });
+}
+
+}  // namespace kiln::cuda

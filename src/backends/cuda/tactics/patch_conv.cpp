@@ -1,0 +1,96 @@
+// The tactics of kernels/hopper/patch_conv.cuh.
+#include "backends/cuda/tactics/hopper.h"
+
+namespace kiln::cuda {
+namespace {
+
+using namespace hopper;
+
+struct Tile {
+  int warpgroups;
+  int64_t row_blocks;
+};
+constexpr Tile kTiles[] = {{2, 1}, {2, 2}, {3, 1}, {3, 2}, {4, 1}, {4, 2}};
+constexpr int64_t kMostChannels = 64;
+constexpr int64_t kMostColumns = 128;
+
+struct Schedule {
+  ConvProblem conv;
+  int warpgroups;
+  GroupTile group;
+  Box patch = {conv.inputs <= 16   ? 16
+               : conv.inputs <= 32 ? 32
+                                   : 64,
+               kImageTileWidth + conv.geometry.width().span() - 1,
+               group.image_height() + conv.geometry.height().span() - 1};
+  int64_t stage_bytes = round_up(patch.channels * patch.width * patch.height * kHalfBytes, kSwizzleAlignment);
+  int64_t fixed_bytes = conv.geometry.taps() * group.columns * patch.channels * kHalfBytes +
+                        warpgroups * group.staging_bytes() + kSharedOverhead;
+  int64_t stages =
+      std::min<int64_t>(2, (shared_budget(1) - fixed_bytes) / stage_bytes / warpgroups) * warpgroups;
+
+  Schedule(const Step& step, const Tile& tile)
+      : conv(step), warpgroups(tile.warpgroups), group{tile.row_blocks, round_up(conv.outputs, 32)} {}
+};
+
+double estimate(const Schedule& schedule, const Step& step, const Target& target) {
+  const double rounds =
+      ceil_div(schedule.group.image_tiles(schedule.conv, step.max_batch), target.multiprocessors);
+  const double products = schedule.group.row_blocks * schedule.conv.geometry.taps() *
+                          schedule.patch.channels / kMmaTerms *
+                          std::max(schedule.group.columns / 2, 16 + schedule.group.columns / 4);
+  const double cycles = (rounds + 1) * products * (1 + 0.5 / schedule.warpgroups);
+  return kLaunchMicroseconds + std::max(cycles / 1700, memory_microseconds(step, target)) + cycles / 17000;
+}
+
+std::optional<Offer> offer(const Step& step, const Tile& tile, const Target& target) {
+  constexpr int64_t kMostAccumulators = 512;
+  const std::optional<ConvProblem> conv = problem_of(step);
+  if (!conv || conv->groups > 1 || conv->inputs > kMostChannels || conv->outputs > kMostColumns)
+    return std::nullopt;
+  if (conv->geometry.taps() == 1 || conv->geometry.height().stride > 1 || conv->geometry.width().stride > 1)
+    return std::nullopt;
+  const Schedule schedule(step, tile);
+  if (schedule.stages <= 0 || std::max(schedule.patch.width, schedule.patch.height) > kMaxBoxSide ||
+      tile.warpgroups * tile.row_blocks * schedule.group.columns > kMostAccumulators) {
+    return std::nullopt;
+  }
+  return make_offer(estimate(schedule, step, target));
+}
+
+Kernel make(const Step& step, const Tile& tile) {
+  const Schedule schedule(step, tile);
+  KernelWriter writer(step, "hopper/patch_conv.cuh", "patch_conv",
+                      tile.warpgroups * kWarpgroupSize + kWarpSize);
+  write_common(writer, step, schedule.conv, schedule.group);
+  writer.number("kWarpgroups", tile.warpgroups);
+  writer.number("kStages", schedule.stages);
+  writer.number("kStepChannels", schedule.patch.channels);
+
+  Kernel kernel = writer.finish_persistent(
+      [schedule](int64_t batch) { return schedule.group.image_tiles(schedule.conv, batch); }, 1);
+  kernel.shared_bytes = schedule.fixed_bytes + schedule.stages * schedule.stage_bytes;
+  const int64_t channels = schedule.patch.channels;
+  kernel.pack = packer(step, {schedule.group.columns, schedule.conv.geometry.taps(), channels,
+                              [channels](int64_t /*filter*/, int64_t tap) { return tap * channels; }});
+  kernel.map = [step, schedule](const Arguments& arguments) {
+    const Box box = {schedule.group.box_columns(), kImageTileWidth, schedule.group.image_height()};
+    TensorMaps maps = map_epilogue(step, arguments, box, map_image);
+    maps.input =
+        map_image({step.inputs[Conv::kData], arguments.inputs[Conv::kData], arguments.batch}, schedule.patch);
+    return maps;
+  };
+  return kernel;
+}
+
+}  // namespace
+
+void add_patch_conv_tactics(Table& table, const Target& target) {
+  for (const Tile& tile : kTiles) {
+    table.add({fmt::format("patch_{}x{}", tile.warpgroups, tile.row_blocks * kMmaRows),
+               [=](const Step& step) { return offer(step, tile, target); },
+               [=](const Step& step) { return make(step, tile); }});
+  }
+}
+
+}  // namespace kiln::cuda

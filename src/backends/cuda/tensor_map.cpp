@@ -1,0 +1,90 @@
+#include "backends/cuda/tensor_map.h"
+
+#include "backends/cuda/driver.h"
+#include "backends/cuda/walk.h"
+
+namespace kiln::cuda {
+namespace {
+
+constexpr uint32_t kUnitStrides[] = {1, 1, 1, 1};
+
+/// Innermost first, as the driver takes them.
+struct Dimensions {
+  std::vector<uint64_t> sizes;
+  /// In bytes, for each axis after the first.
+  std::vector<uint64_t> pitches;
+
+  Dimensions(const PlacedImage& image, bool as_rows) {
+    const Shape shape = at_batch(image.layout.shape, image.batch);
+    sizes = {static_cast<uint64_t>(shape[1])};
+    // A lone pixel has no pitch of its own, but the driver wants a valid one.
+    uint64_t pitch = round_up(image.layout.pixel_pitch().value() * sizeof(Float16), kVectorBytes);
+    for (const int64_t size :
+         as_rows ? Ints{shape[0] * shape[2] * shape[3]} : Ints{shape[3], shape[2], shape[0]}) {
+      sizes.push_back(size);
+      pitches.push_back(std::exchange(pitch, pitch * size));
+    }
+  }
+};
+
+MapSwizzle swizzle_of(const Box& box) {
+  KILN_CHECK(box.channels == 16 || box.channels == 32 || box.channels == 64);
+  return box.channels == 16   ? MapSwizzle::k32Bytes
+         : box.channels == 32 ? MapSwizzle::k64Bytes
+                              : MapSwizzle::k128Bytes;
+}
+
+/// Drivers up to CUDA 13.1 set a bit that is only right for tensors of 128 KiB or more.
+TensorMap corrected(TensorMap map, const Dimensions& dimensions) {
+  uint64_t bytes = dimensions.sizes[0] * sizeof(Float16);
+  for (size_t i = 0; i < dimensions.pitches.size(); ++i)
+    bytes += (dimensions.sizes[i + 1] - 1) * dimensions.pitches[i];
+  if (driver_version() <= 13010 && bytes < 128 * 1024) map.opaque[1] &= ~(uint64_t{1} << 21);
+  return map;
+}
+
+TensorMap map_tiled(const PlacedImage& image, const Box& box, bool as_rows) {
+  const Dimensions dimensions(image, as_rows);
+  const uint32_t sides[] = {static_cast<uint32_t>(box.channels), static_cast<uint32_t>(box.width),
+                            static_cast<uint32_t>(box.height), 1};
+  TensorMap map = {};
+  driver().map_tiled(&map, MapType::kFloat16, dimensions.sizes.size(), image.address, dimensions.sizes.data(),
+                     dimensions.pitches.data(), sides, kUnitStrides, MapInterleave::kNone, swizzle_of(box),
+                     MapPromotion::k128Bytes, MapFill::kZeros);
+  return corrected(map, dimensions);
+}
+
+// The first window starts at the lower corner. The last may start at the upper, counted from the last pixel.
+int lower_corner(const WindowAxis& axis) { return -axis.pad_before; }
+int64_t upper_corner(const WindowAxis& axis) { return axis.pad_after - (axis.span() - 1); }
+
+}  // namespace
+
+TensorMap map_rows(const PlacedImage& image, const Box& box) { return map_tiled(image, box, true); }
+
+TensorMap map_image(const PlacedImage& image, const Box& box) { return map_tiled(image, box, false); }
+
+TensorMap map_im2col(const PlacedImage& image, const Box& box, const Geometry& geometry) {
+  const Dimensions dimensions(image, false);
+  const WindowAxis& x = geometry.width();
+  const WindowAxis& y = geometry.height();
+  const int lower[] = {lower_corner(x), lower_corner(y)};
+  const int upper[] = {static_cast<int>(upper_corner(x)), static_cast<int>(upper_corner(y))};
+  const uint32_t strides[] = {1, static_cast<uint32_t>(x.stride), static_cast<uint32_t>(y.stride), 1};
+  TensorMap map = {};
+  driver().map_im2col(&map, MapType::kFloat16, dimensions.sizes.size(), image.address,
+                      dimensions.sizes.data(), dimensions.pitches.data(), lower, upper, box.channels,
+                      box.width, strides, MapInterleave::kNone, swizzle_of(box), MapPromotion::k128Bytes,
+                      MapFill::kZeros);
+  return corrected(map, dimensions);
+}
+
+bool fits_im2col(const Geometry& geometry) {
+  constexpr int64_t kMaxStride = 8;
+  return std::ranges::all_of(geometry.axes, [](const WindowAxis& axis) {
+    return axis.stride <= kMaxStride && std::in_range<uint8_t>(axis.span() - 1) &&
+           std::in_range<int8_t>(lower_corner(axis)) && std::in_range<int8_t>(upper_corner(axis));
+  });
+}
+
+}  // namespace kiln::cuda
