@@ -1,7 +1,5 @@
 #include "backends/cpu/backend.h"
 
-#include <sys/mman.h>
-
 #include <chrono>
 #include <cstring>
 
@@ -12,17 +10,15 @@ namespace {
 
 using Kernels = std::vector<std::unique_ptr<Kernel>>;
 
-/// Zeroed memory, in huge pages where the system grants them: kernels stride over more ordinary pages than
-/// the processor can keep track of.
+/// Zeroed memory that is whole huge pages, so that the system can grant them for all of it: kernels stride
+/// over more ordinary pages than the processor can keep track of.
 std::shared_ptr<void> allocate_huge(size_t bytes) {
   constexpr size_t kHugePage = size_t{2} << 20;
   if (bytes < kHugePage) return allocate_aligned(bytes);
-  size_t space = bytes + kHugePage;
+  size_t space = round_up(bytes, kHugePage) + kHugePage;
   const std::shared_ptr<void> owner = allocate_aligned(space);
   void* start = owner.get();
-  std::align(kHugePage, bytes, start, space);
-  madvise(start, bytes, MADV_HUGEPAGE);
-  return {owner, start};
+  return {owner, std::align(kHugePage, bytes, start, space)};
 }
 
 int64_t in_whole_lines(int64_t floats) { return round_up(floats, kCacheLineFloats); }
@@ -154,7 +150,9 @@ class CpuBackend final : public Backend {
   CpuBackend() {
     add_convolution_tactics(tactics_);
     add_winograd_tactics(tactics_);
+    add_transposed_tactics(tactics_);
     add_window_tactics(tactics_);
+    add_padding_tactics(tactics_);
     add_matrix_tactics(tactics_);
     add_reduction_tactics(tactics_);
     add_elementwise_tactics(tactics_);

@@ -22,7 +22,12 @@ BlockLoop::BlockLoop(std::vector<Layout> operands, int64_t most_columns)
 
 BlockLoop BlockLoop::over_elements(const Step& step) {
   std::vector<Layout> operands = {step.outputs[0]};
-  for (const Operand& input : step.inputs) operands.push_back(input.broadcast_to(step.outputs[0].shape));
+  operands.insert(operands.end(), step.inputs.begin(), step.inputs.end());
+  return over_elements(std::move(operands));
+}
+
+BlockLoop BlockLoop::over_elements(std::vector<Layout> operands) {
+  for (Layout& input : std::span(operands).subspan(1)) input = input.broadcast_to(operands[0].shape);
   operands = coalesce(std::move(operands));
   const size_t rank = operands[0].rank();
   if (rank == 1) {
@@ -35,7 +40,7 @@ BlockLoop BlockLoop::over_elements(const Step& step) {
 
   // Columns run along the output's memory. Where the first input's runs another way, rows follow that, so
   // that a block uses whole cache lines of both.
-  const Extents& strides = operands[1].strides;
+  const Extents& strides = operands[operands.size() > 1 ? 1 : 0].strides;
   const size_t dense_axis = std::ranges::find(strides, Extent(1)) - strides.begin();
   if (dense_axis >= rank - 1) return {std::move(operands), kBlockElements};
   Ints order = identity_permutation(rank);

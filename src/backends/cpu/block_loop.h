@@ -33,7 +33,9 @@ class BlockLoop {
     std::array<Place, kMostOperands> places_;
   };
 
-  /// Visits every element of the step's output, which is operand 0, and of its inputs, broadcast to it.
+  /// Visits every element of the first operand, which is the output, and of the others, broadcast to it.
+  static BlockLoop over_elements(std::vector<Layout> operands);
+  /// The same for a step's output and inputs.
   static BlockLoop over_elements(const Step& step);
   /// Gives blocks of whole rows. The operands have one shape, and a row runs along their last axis.
   static BlockLoop over_rows(const std::vector<Layout>& operands);

@@ -12,13 +12,6 @@ ConvLayer describe(const Step& step) {
 
 }  // namespace
 
-bool has_fixed_samples(const Step& step) {
-  const auto is_fixed = [](const Layout& operand) {
-    return std::all_of(operand.shape.begin() + 1, operand.shape.end(), std::mem_fn(&Extent::is_fixed));
-  };
-  return is_fixed(step.inputs[0]) && is_fixed(step.outputs[0]) && element_count(step.input_shape(0)) > 0;
-}
-
 std::optional<ConvLayer> ConvLayer::of(const Step& step) {
   if (step.op.as<Conv>() == nullptr || step.inputs.size() <= Conv::kBias) return std::nullopt;
   if (!step.inputs[Conv::kWeights].constant || !step.inputs[Conv::kBias].constant) return std::nullopt;

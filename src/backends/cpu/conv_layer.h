@@ -1,22 +1,9 @@
 // What the kernels for Conv have in common.
 #pragma once
 
-#include "backends/cpu/kernel.h"
+#include "backends/cpu/pixels.h"
 
 namespace kiln::cpu {
-
-/// A channels-last operand, as all pixels of all samples by channels.
-class Pixels {
- public:
-  explicit Pixels(const Layout& operand) : operand_(operand), pitch_(operand.pixel_pitch().value_or(0)) {}
-
-  Destination in(const Run& run) const { return {run.address(operand_), pitch_}; }
-  int64_t samples(const Run& run) const { return operand_.shape[0].at(run.batch); }
-
- private:
-  const Layout& operand_;
-  int64_t pitch_;
-};
 
 /// The sizes and constants of a Conv step.
 struct ConvLayer {
@@ -57,8 +44,5 @@ class ConvKernel : public Kernel {
   Pixels output_;
   std::optional<Pixels> skip_;
 };
-
-/// Whether only the first axis of the step's first input and of its output may depend on the batch.
-bool has_fixed_samples(const Step& step);
 
 }  // namespace kiln::cpu

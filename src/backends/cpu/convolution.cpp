@@ -1,13 +1,16 @@
 // Convolutions as matrix products of output pixels by filters, with no copy of the windows.
+#include "backends/cpu/conv_layer.h"
 #include "backends/cpu/packed_filters.h"
 
 namespace kiln::cpu {
 namespace {
 
-/// The most output pixels in a block. Their input stays in the cache while the filters pass by.
-constexpr int64_t kBlockPixels = 96;
 /// Fetching the filters once more takes about as long as using them on this many pixels.
 constexpr int64_t kBlockOverhead = 8;
+
+FilterShape filter_shape(const ConvLayer& layer) {
+  return {layer.op.group, layer.filters, layer.channels, layer.geometry.taps()};
+}
 
 /// `piece_depth` is the number of input elements that lie side by side.
 double product_cycles(const ConvLayer& layer, int64_t piece_depth) {
@@ -29,15 +32,14 @@ class DirectConv final : public ConvKernel {
 
   explicit DirectConv(const Step& step)
       : ConvKernel(step),
-        filters_(layer(), simd()),
+        filters_(filter_shape(layer()), simd()),
         pointwise_(std::ranges::all_of(layer().geometry.axes, &WindowAxis::is_pointwise)),
         padding_(layer().channels * layer().op.group) {}
 
   Footprint footprint() const override {
-    const int64_t table_bytes = kBlockPixels * layer().geometry.taps() * sizeof(void*);
-    return {filters_.floats(), ceil_div(table_bytes, sizeof(float))};
+    return {filters_.floats(), table_floats(kBlockPixels, layer().geometry.taps())};
   }
-  void pack(float* memory) override { filters_.pack(memory); }
+  void pack(float* memory) override { filters_.pack(layer().weights(), layer().bias(), memory); }
 
   void run(const Run& run) const override {
     const Geometry& geometry = layer().geometry;
@@ -45,7 +47,6 @@ class DirectConv final : public ConvKernel {
     const Results y = results(run);
     const Partition blocks = Partition::for_threads(samples(run) * geometry.output_pixels(), kBlockPixels,
                                                     filters_.strips(), kBlockOverhead, run.pool.size());
-    const auto table_in = [](float* scratch) { return reinterpret_cast<const float**>(scratch); };
     run.for_each_part(
         blocks.pieces, filters_.strips(),
         [&](int64_t block, float* scratch) {
@@ -120,13 +121,13 @@ class BandedConv final : public ConvKernel {
 
   explicit BandedConv(const Step& step)
       : ConvKernel(step),
-        filters_(layer(), simd()),
+        filters_(filter_shape(layer()), simd()),
         h_(layer().geometry.height()),
         w_(layer().geometry.width()),
         line_floats_((w_.pad_before + w_.input + w_.pad_after) * layer().channels) {}
 
   Footprint footprint() const override { return {filters_.floats(), input_lines(kBandLines) * line_floats_}; }
-  void pack(float* memory) override { filters_.pack(memory); }
+  void pack(float* memory) override { filters_.pack(layer().weights(), layer().bias(), memory); }
 
   void run(const Run& run) const override {
     const Results y = results(run);

@@ -109,8 +109,10 @@ inline double streaming_microseconds(const Step& step) {
 void add_convolution_tactics(Tactics& table);
 void add_elementwise_tactics(Tactics& table);
 void add_matrix_tactics(Tactics& table);
+void add_padding_tactics(Tactics& table);
 void add_reduction_tactics(Tactics& table);
 void add_reference_tactics(Tactics& table);
+void add_transposed_tactics(Tactics& table);
 void add_window_tactics(Tactics& table);
 void add_winograd_tactics(Tactics& table);
 

@@ -9,27 +9,26 @@ constexpr int64_t kSliceDepth = 512;
 
 }  // namespace
 
-PackedFilters::PackedFilters(const ConvLayer& layer, const Microkernels& simd) : layer_(layer), simd_(simd) {
-  const int64_t depth = layer.geometry.taps() * layer.channels;
+PackedFilters::PackedFilters(const FilterShape& shape, const Microkernels& simd)
+    : shape_(shape), simd_(simd) {
+  const int64_t depth = shape.taps * shape.channels;
   const Partition vectors =
-      Partition::at_most(ceil_div(layer.filters, simd.lanes), simd.panel_width / simd.lanes);
-  for (int64_t group = 0; group < layer.op.group; ++group) {
+      Partition::at_most(ceil_div(shape.filters, simd.lanes), simd.panel_width / simd.lanes);
+  for (int64_t group = 0; group < shape.groups; ++group) {
     for (int64_t i = 0; i < vectors.pieces; ++i) {
       const int64_t first = vectors[i].first * simd.lanes;
       const int64_t width = vectors[i].count * simd.lanes;
-      const Range filters = {group * layer.filters + first, std::min(width, layer.filters - first)};
-      panels_.push_back({filters, width, group * layer.channels, floats_});
+      const Range filters = {group * shape.filters + first, std::min(width, shape.filters - first)};
+      panels_.push_back({filters, width, group * shape.channels, floats_});
       floats_ += (1 + depth) * width;
     }
   }
   strips_ = Partition::at_most(std::ssize(panels_), std::max<int64_t>(1, kStripWidth / panels_[0].width));
 }
 
-void PackedFilters::pack(float* memory) {
-  const Tensor weights = layer_.weights();
-  const Tensor bias = layer_.bias();
-  const int64_t taps = layer_.geometry.taps();
-  const int64_t channels = layer_.channels;
+void PackedFilters::pack(const Tensor& weights, const Tensor& bias, float* memory) {
+  const int64_t taps = shape_.taps;
+  const int64_t channels = shape_.channels;
   for (const auto& [filters, width, first_channel, offset] : panels_) {
     std::copy_n(&bias.values<float>()[filters.first], filters.count, memory + offset);
     const Destination rows = {memory + offset + width, width};

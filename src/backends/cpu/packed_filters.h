@@ -3,19 +3,37 @@
 
 #include <vector>
 
-#include "backends/cpu/conv_layer.h"
 #include "backends/cpu/partition.h"
+#include "backends/cpu/simd/microkernels.h"
 
 namespace kiln::cpu {
+
+/// The most output pixels in a block. Their input stays in the cache while the filters pass by.
+constexpr int64_t kBlockPixels = 96;
+
+/// The scratch memory that a Rows::table takes, and such a table in it.
+constexpr int64_t table_floats(int64_t rows, int64_t pieces) {
+  return ceil_div(rows * pieces * sizeof(void*), sizeof(float));
+}
+inline const float** table_in(float* scratch) { return reinterpret_cast<const float**>(scratch); }
+
+struct FilterShape {
+  int64_t groups;
+  /// Both in one group.
+  int64_t filters;
+  int64_t channels;
+  int64_t taps;
+};
 
 /// The filters are cut into panels as wide as the microkernel's tile. A panel is its bias, then a row of
 /// weights for each channel of each tap. A few panels make a strip, which is the unit of work.
 class PackedFilters {
  public:
-  PackedFilters(const ConvLayer& layer, const Microkernels& simd);
+  PackedFilters(const FilterShape& shape, const Microkernels& simd);
 
   int64_t floats() const { return floats_; }
-  void pack(float* memory);
+  /// The weights are in the order of FilterShape's fields.
+  void pack(const Tensor& weights, const Tensor& bias, float* memory);
 
   int64_t strips() const { return strips_.pieces; }
   /// Computes one strip's channels of `results`. A row of `rows` has all taps of the first group's channels.
@@ -36,7 +54,7 @@ class PackedFilters {
   void multiply_panel(const Rows& rows, const Panel& panel, const Results& results,
                       std::span<const float> upcoming) const;
 
-  const ConvLayer& layer_;
+  FilterShape shape_;
   const Microkernels& simd_;
   std::vector<Panel> panels_;
   Partition strips_;

@@ -10,8 +10,21 @@ namespace kiln::cpu {
 namespace {
 
 /// Transformed filters are several times the size of the plain ones. Above this many floats they are not
-/// kept, but made in the cache each time that they are needed, which is also faster than fetching them.
+/// kept: the lean variants make them in the cache for each block, which is also faster than fetching them.
 constexpr int64_t kMostKeptFloats = 5 << 18;
+
+/// What is live while a strip of filters meets a block of tiles must fit the L2 cache.
+struct Blocking {
+  int64_t strip_width;
+  int64_t slice_depth;
+  int64_t block_tiles;
+  /// Fetching or transforming the filters for a block takes about as long as using them on this many tiles.
+  int64_t block_overhead;
+};
+constexpr Blocking kKeptBlocking = {
+    .strip_width = 64, .slice_depth = 256, .block_tiles = 24, .block_overhead = 2};
+constexpr Blocking kLeanBlocking = {
+    .strip_width = 32, .slice_depth = 64, .block_tiles = 72, .block_overhead = 4};
 
 struct Variant {
   /// An index into kWinogradShapes.
@@ -20,13 +33,7 @@ struct Variant {
 
   WinogradShape shape() const { return kWinogradShapes[index]; }
   int64_t points() const { return shape().side() * shape().side(); }
-
-  // The blocking: what is live while a strip of filters meets a block of tiles must fit the L2 cache.
-  int64_t strip_width() const { return keeps_transformed ? 64 : 32; }
-  int64_t slice_depth() const { return keeps_transformed ? 256 : 64; }
-  int64_t block_tiles() const { return keeps_transformed ? 24 : 72; }
-  /// Fetching or transforming the filters for a block takes about as long as using them on this many tiles.
-  int64_t block_overhead() const { return keeps_transformed ? 2 : 4; }
+  Blocking blocking() const { return keeps_transformed ? kKeptBlocking : kLeanBlocking; }
 };
 
 /// The taps of a window that belong to one phase.
@@ -72,12 +79,13 @@ std::optional<Offer> offer_winograd(const Step& step, Variant variant) {
   for (const Phase& phase : phases_of(layer->geometry, shape))
     products += phase.point_rows * phase.point_columns;
   const int64_t tiles = layer->samples * ceil_div(h.output, shape.tile) * ceil_div(w.output, shape.tile);
-  const int64_t rows = tiles + ceil_div(tiles, variant.block_tiles()) * variant.block_overhead();
-  const double depth = layer->channels + ceil_div(layer->channels, variant.slice_depth()) * kProductOverhead;
+  const Blocking blocking = variant.blocking();
+  const int64_t rows = tiles + ceil_div(tiles, blocking.block_tiles) * blocking.block_overhead;
+  const double depth = layer->channels + ceil_div(layer->channels, blocking.slice_depth) * kProductOverhead;
   const double filter_vectors = nominal_vectors(layer->filters);
-  double cycles = depth * filter_vectors * products * rows +
-                  kInputTransform * nominal_vectors(layer->channels) * inputs * tiles +
-                  kOutputTransform * filter_vectors * variant.points() * tiles;
+  const double cycles = depth * filter_vectors * products * rows +
+                        kInputTransform * nominal_vectors(layer->channels) * inputs * tiles +
+                        kOutputTransform * filter_vectors * variant.points() * tiles;
   return layer->offer(cycles);
 }
 
@@ -91,13 +99,13 @@ class WinogradConv final : public ConvKernel {
         w_(layer().geometry.width()),
         tile_rows_(ceil_div(h_.output, variant.shape().tile)),
         tile_columns_(ceil_div(w_.output, variant.shape().tile)),
-        block_tiles_(std::min(variant.block_tiles(), layer().samples * tile_rows_ * tile_columns_)) {
+        block_tiles_(std::min(variant.blocking().block_tiles, layer().samples * tile_rows_ * tile_columns_)) {
     for (const Phase& phase : phases_of(layer().geometry, variant.shape())) {
-      for (const Range channels : whole_vectors(layer().channels, variant.slice_depth()))
+      for (const Range channels : whole_vectors(layer().channels, variant.blocking().slice_depth))
         slices_.push_back({phase, channels});
     }
     packed_floats_ = round_up(layer().filters, kCacheLineFloats);
-    for (const Range filters : whole_vectors(layer().filters, variant.strip_width())) {
+    for (const Range filters : whole_vectors(layer().filters, variant.blocking().strip_width)) {
       strips_.push_back({filters, padded(filters.count), packed_floats_});
       for (const Slice& slice : slices_) packed_floats_ += packed_floats(strips_.back(), slice);
     }
@@ -139,7 +147,7 @@ class WinogradConv final : public ConvKernel {
     const Results y = results(run);
     const Partition blocks =
         Partition::for_threads(samples(run) * tile_rows_ * tile_columns_, block_tiles_, std::ssize(strips_),
-                               variant_.block_overhead(), run.pool.size());
+                               variant_.blocking().block_overhead, run.pool.size());
     run.for_each_part(
         blocks.pieces, std::ssize(strips_),
         [&](int64_t block, float* scratch) { transform_input(x, blocks[block], scratch); },
@@ -258,7 +266,8 @@ class WinogradConv final : public ConvKernel {
   }
 
   void multiply(int64_t tiles, const Strip& strip, float* scratch) const {
-    alignas(kMemoryAlignment) static constexpr float kZeros[64] = {};
+    constexpr int64_t kWidestStrip = std::max(kKeptBlocking.strip_width, kLeanBlocking.strip_width);
+    alignas(kMemoryAlignment) static constexpr float kZeros[kWidestStrip] = {};
     const int64_t side = variant_.shape().side();
     const float* packed = packed_ + strip.offset;
     for (size_t i = 0; i < slices_.size(); ++i) {
@@ -273,7 +282,7 @@ class WinogradConv final : public ConvKernel {
       // Kept filters are fetched a point ahead, and plain ones a slice ahead.
       const int64_t panels = ceil_div(strip.width, simd().panel_width);
       const int64_t share = floats / variant_.points() / panels;
-      int64_t ahead = packed - packed_ + (variant_.keeps_transformed ? filters.pitch : floats);
+      const int64_t ahead = packed - packed_ + (variant_.keeps_transformed ? filters.pitch : floats);
       for (int64_t point = 0; point < variant_.points(); ++point) {
         if (point % side >= slice.phase.point_rows || point / side >= slice.phase.point_columns) continue;
         const float* inputs = inputs_in(scratch, i) + point * input_point_pitch_;

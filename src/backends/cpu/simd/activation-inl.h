@@ -6,6 +6,8 @@
 #define KILN_SIMD_ACTIVATION_INL_H
 #endif
 
+#include <hwy/contrib/math/math-inl.h>
+
 #include "backends/cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -18,6 +20,15 @@ HWY_INLINE Vector clamp(Vector x, float low, float high) {
 
 HWY_INLINE Vector leaky_relu(Vector x, Vector slope) {
   return hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(x, slope), x);
+}
+
+/// The coefficients start with that of the highest power.
+template <int kCount>
+HWY_INLINE Vector polynomial(Vector x, const float (&coefficients)[kCount]) {
+  Vector sum = splat(coefficients[0]);
+  KILN_UNROLL
+  for (int i = 1; i < kCount; ++i) sum = hn::MulAdd(sum, x, splat(coefficients[i]));
+  return sum;
 }
 
 /// Within 3e-7 of the true value, and zero below 2e-38. Highway's Exp takes twice as long and turns NaN into
@@ -34,10 +45,7 @@ HWY_INLINE Vector exponential(Vector x) {
   constexpr float kLn2Low = std::numbers::ln2 - kLn2High;
   const Vector r = hn::NegMulAdd(n, splat(kLn2Low), hn::NegMulAdd(n, splat(kLn2High), x));
 
-  constexpr float kTaylor[] = {2.F / 720, 2.F / 120, 2.F / 24, 2.F / 6, 1, 2, 2};
-  Vector series = splat(kTaylor[0]);
-  KILN_UNROLL
-  for (size_t i = 1; i < std::size(kTaylor); ++i) series = hn::MulAdd(series, r, splat(kTaylor[i]));
+  const Vector series = polynomial(r, {2.F / 720, 2.F / 120, 2.F / 24, 2.F / 6, 1, 2, 2});
   const auto power = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), rounded));
   return hn::Mul(series, hn::BitCast(Floats(), power));
 }
@@ -57,26 +65,57 @@ HWY_INLINE Vector mish(Vector x) {
 HWY_INLINE Vector hyperbolic_tangent(Vector x) {
   // Near zero the subtraction cancels, and Taylor's series is better.
   const Vector far = hn::Sub(times_sigmoid(splat(2), hn::Add(x, x)), splat(1));
-  const Vector square = hn::Mul(x, x);
-  const Vector series = hn::MulAdd(hn::MulAdd(square, splat(2.F / 15), splat(-1.F / 3)), square, splat(1));
+  const Vector series = polynomial(hn::Mul(x, x), {2.F / 15, -1.F / 3, 1});
   return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(0.125F)), hn::Mul(x, series), far);
 }
 
-/// Runs the reference code on each lane.
-inline HWY_NOINLINE Vector activate_lanes(const Activation& activation, Vector x) {
-  float lanes[kLanes];
-  store(x, lanes);
-  for (float& lane : lanes) lane = static_cast<float>(activation(lane));
-  return load(lanes);
+/// Highway's takes only numbers that are positive and finite.
+HWY_INLINE Vector logarithm(Vector x) {
+  const auto is_ordinary = hn::And(hn::Gt(x, splat(0)), hn::Lt(x, splat(kInfinity)));
+  const Vector special = hn::IfThenElse(hn::Eq(x, splat(0)), splat(-kInfinity), hn::Sqrt(x));
+  return hn::IfThenElse(is_ordinary, hn::Log(Floats(), x), special);
 }
 
-/// Calls use(function), where function(Vector) computes the activation.
-template <class Use>
-HWY_INLINE void with_activation(const Activation& activation, const Use& use) {
+HWY_INLINE Vector softplus(Vector x) {
+  const Vector e = exponential(hn::Neg(hn::Abs(x)));
+  return hn::Add(hn::Max(splat(0), x), hn::Log1p(Floats(), e));
+}
+
+HWY_INLINE Vector elu(Vector x, float alpha) {
+  const Vector below = hn::Mul(splat(alpha), hn::Expm1(Floats(), clamp(x, -20, 0)));
+  return hn::IfThenElse(hn::Lt(x, splat(0)), below, x);
+}
+
+/// erfc(|x|) within 1.5e-7, by formula 7.1.26 of Abramowitz and Stegun.
+HWY_INLINE Vector erfc_of_magnitude(Vector x) {
+  const Vector t = hn::Div(splat(1), hn::MulAdd(hn::Abs(x), splat(0.3275911F), splat(1)));
+  const Vector series =
+      polynomial(t, {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F, 0});
+  return hn::Mul(series, exponential(hn::Neg(hn::Mul(x, x))));
+}
+
+HWY_INLINE Vector error_function(Vector x) {
+  // As for tanh, Taylor's series is better near zero.
+  const Vector far = hn::CopySign(hn::Sub(splat(1), erfc_of_magnitude(x)), x);
+  const Vector series = polynomial(hn::Mul(x, x), {-1.F / 42, 1.F / 10, -1.F / 3, 1});
+  const Vector near = hn::Mul(hn::Mul(x, splat(2 * std::numbers::inv_sqrtpi_v<float>)), series);
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(0.25F)), near, far);
+}
+
+HWY_INLINE Vector gelu(Vector x) {
+  const Vector tail =
+      hn::Mul(splat(0.5F), erfc_of_magnitude(hn::Mul(x, splat(std::numbers::sqrt2_v<float> / 2))));
+  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail)));
+}
+
+inline HWY_NOINLINE void unary(const Activation& activation, BlockSize size, Source input,
+                               Destination output) {
   const float alpha = activation.alpha;
   const float beta = activation.beta;
 #define KILN_ACTIVATION(name, expression) \
-  case UnaryFunction::name: return use([=](Vector x) KILN_SIMD_LAMBDA { return expression; })
+  case UnaryFunction::name:               \
+    return map(                           \
+        size, output, [=](Vector x) KILN_SIMD_LAMBDA { return expression; }, input)
   switch (activation.function) {
     KILN_ACTIVATION(kIdentity, x);
     KILN_ACTIVATION(kRelu, hn::Max(splat(0), x));
@@ -88,15 +127,22 @@ HWY_INLINE void with_activation(const Activation& activation, const Use& use) {
     KILN_ACTIVATION(kSilu, times_sigmoid(x, x));
     KILN_ACTIVATION(kMish, mish(x));
     KILN_ACTIVATION(kTanh, hyperbolic_tangent(x));
+    KILN_ACTIVATION(kSoftplus, softplus(x));
+    KILN_ACTIVATION(kElu, elu(x, alpha));
+    KILN_ACTIVATION(kGelu, gelu(x));
+    KILN_ACTIVATION(kErf, error_function(x));
+    KILN_ACTIVATION(kNeg, hn::Neg(x));
+    KILN_ACTIVATION(kAbs, hn::Abs(x));
+    KILN_ACTIVATION(kFloor, hn::Floor(x));
+    KILN_ACTIVATION(kCeil, hn::Ceil(x));
+    KILN_ACTIVATION(kRound, hn::Round(x));
     KILN_ACTIVATION(kExp, exponential(x));
+    KILN_ACTIVATION(kLog, logarithm(x));
     KILN_ACTIVATION(kSqrt, hn::Sqrt(x));
-    default: return use([&](Vector x) KILN_SIMD_LAMBDA { return activate_lanes(activation, x); });
+    KILN_ACTIVATION(kReciprocal, hn::Div(splat(1), x));
+    KILN_ACTIVATION(kNot, hn::IfThenElseZero(hn::Eq(x, splat(0)), splat(1)));
   }
 #undef KILN_ACTIVATION
-}
-
-inline HWY_NOINLINE void unary(const Activation& activation, BlockSize size, Source x, Destination y) {
-  with_activation(activation, [&](const auto& function) KILN_SIMD_LAMBDA { map(size, y, function, x); });
 }
 
 /// Whether the activation is so cheap that another pass over its data would cost more.

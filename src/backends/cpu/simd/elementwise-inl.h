@@ -16,8 +16,14 @@ inline HWY_NOINLINE Vector power_of_lanes(Vector a, Vector b) {
   float exponents[kLanes];
   store(a, bases);
   store(b, exponents);
-  for (int i = 0; i < kLanes; ++i) bases[i] = std::pow(bases[i], exponents[i]);
+  for (int i = 0; i < kLanes; ++i)
+    bases[i] = exponents[i] == 2 ? bases[i] * bases[i] : std::pow(bases[i], exponents[i]);
   return load(bases);
+}
+
+/// Nearly every power in a network is a square.
+HWY_INLINE Vector power(Vector a, Vector b) {
+  return hn::AllTrue(Floats(), hn::Eq(b, splat(2))) ? hn::Mul(a, a) : power_of_lanes(a, b);
 }
 
 inline void binary(BinaryFunction function, BlockSize size, Source left, Source right, Destination y) {
@@ -30,7 +36,7 @@ inline void binary(BinaryFunction function, BlockSize size, Source left, Source 
     KILN_BINARY(kSub, hn::Sub(a, b));
     KILN_BINARY(kMul, hn::Mul(a, b));
     KILN_BINARY(kDiv, hn::Div(a, b));
-    KILN_BINARY(kPow, power_of_lanes(a, b));
+    KILN_BINARY(kPow, power(a, b));
     KILN_BINARY(kMin, hn::Min(b, a));
     KILN_BINARY(kMax, hn::Max(b, a));
     KILN_BINARY(kPRelu, leaky_relu(a, b));
@@ -51,6 +57,10 @@ HWY_INLINE int64_t transpose_strip([[maybe_unused]] BlockSize size, [[maybe_unus
 #if HWY_TARGET != HWY_SCALAR
   if (size.columns == 3 && y.pitch == 3 && size.rows >= kLanes) {
     hn::StoreInterleaved3(load(x.at(0, 0)), load(x.at(0, 1)), load(x.at(0, 2)), Floats(), y.data);
+    return kLanes;
+  }
+  if (size.columns == 2 && y.pitch == 2 && size.rows >= kLanes) {
+    hn::StoreInterleaved2(load(x.at(0, 0)), load(x.at(0, 1)), Floats(), y.data);
     return kLanes;
   }
   if (size.rows >= 4) {
@@ -80,6 +90,8 @@ HWY_INLINE int64_t transpose_strip([[maybe_unused]] BlockSize size, [[maybe_unus
 }
 
 inline void copy(BlockSize size, Source x, Destination y) {
+  // A lone column is better taken as a row.
+  if (size.columns == 1 && size.rows > 1) return copy({1, size.rows}, x.transposed(), y.transposed());
   if (y.stride == 1 && (x.stride == 1 || x.stride == 0)) return unary(Activation(), size, x, y);
   if (y.stride != 1 || x.pitch != 1) return copy_elements(size, x, y);
   for (int64_t row = 0; row < size.rows;)

@@ -120,7 +120,9 @@ struct WinogradShape {
   /// Of a tile's input, and of its square of transformed points.
   constexpr int side() const { return tile + taps - 1; }
 };
-constexpr WinogradShape kWinogradShapes[] = {{2, 3}, {4, 3}, {5, 3}, {6, 3}, {4, 2}, {5, 2}, {6, 2}};
+/// Larger tiles gain little, since they overflow the cache, and each step up more than doubles the rounding
+/// error.
+constexpr WinogradShape kWinogradShapes[] = {{4, 3}, {5, 3}, {4, 2}, {5, 2}};
 
 /// Transformed rows are padded to whole vectors.
 struct WinogradTransforms {

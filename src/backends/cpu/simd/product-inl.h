@@ -38,6 +38,25 @@ class Prefetcher {
   uintptr_t step_;
 };
 
+/// Yields the address of each vector of a tile in turn.
+template <class T, int kVectors>
+class TileCursor {
+ public:
+  explicit HWY_INLINE TileCursor(Matrix<T> tile) : row_(tile.data), pitch_(tile.pitch) {}
+
+  /// `i` counts up from zero.
+  HWY_INLINE T* next(int i) {
+    if (i > 0 && i % kVectors == 0) row_ += pitch_;
+    // Hidden from the compiler, which would otherwise work out all addresses in advance and spill them.
+    asm volatile("" : "+r"(row_));
+    return row_ + i % kVectors * kLanes;
+  }
+
+ private:
+  T* row_;
+  int64_t pitch_;
+};
+
 /// The sums of a tile, in registers.
 template <int kRows, int kVectors>
 class Tile {
@@ -50,8 +69,9 @@ class Tile {
       KILN_UNROLL
       for (int i = 0; i < kCount; ++i) sums_[i] = load(bias + i % kVectors * kLanes);
     } else {
+      Reader earlier(earlier_sums);
       KILN_UNROLL
-      for (int i = 0; i < kCount; ++i) sums_[i] = read(earlier_sums, i);
+      for (int i = 0; i < kCount; ++i) sums_[i] = load(earlier.next(i), count(i));
     }
   }
 
@@ -66,33 +86,46 @@ class Tile {
   }
 
   HWY_INLINE void write(const Finisher& finisher, Destination output, Source skip) {
+    Reader addends(skip);
     finisher.before_storing(sums_, skip.data != nullptr,
-                            [&](int i) KILN_SIMD_LAMBDA { return read(skip, i); });
+                            [&](int i) KILN_SIMD_LAMBDA { return load(addends.next(i), count(i)); });
+    TileCursor<float, kVectors> places(output);
     KILN_UNROLL
-    for (int i = 0; i < kCount; ++i) store(sums_[i], address(output, i), count(i));
+    for (int i = 0; i < kCount; ++i) store(sums_[i], places.next(i), count(i));
   }
 
-  static HWY_INLINE void prefetch(Source block) {
+  static HWY_INLINE void prefetch(Source tile) {
+    Reader places(tile);
     KILN_UNROLL
-    for (int r = 0; r < kRows; ++r) {
-      KILN_UNROLL
-      for (int i = 0; i < kWidth; i += kCacheLineFloats) hwy::Prefetch(block.at(r) + i);
+    for (int i = 0; i < kCount; ++i) {
+      const float* place = places.next(i);
+      if (i % kVectors * kLanes % kCacheLineFloats == 0) hwy::Prefetch(place);
     }
   }
 
  private:
   static constexpr int kCount = kRows * kVectors;
+  using Reader = TileCursor<const float, kVectors>;
 
-  template <class T>
-  static HWY_INLINE T* address(Matrix<T> block, int i) {
-    return block.at(i / kVectors) + i % kVectors * kLanes;
-  }
   HWY_INLINE int64_t count(int i) const { return i % kVectors == kVectors - 1 ? last_count_ : kLanes; }
-  HWY_INLINE Vector read(Source block, int i) const { return load(address(block, i), count(i)); }
 
   Vector sums_[kCount];
   int64_t last_count_;
 };
+
+/// Where one piece of each row of a tile ends.
+template <int kRows>
+HWY_INLINE void find_ends(const Rows& rows, int64_t first_row, int64_t piece, const float* (&ends)[kRows]) {
+  const int64_t end = rows.offset + rows.depth;
+  if (rows.table != nullptr) {
+    KILN_UNROLL
+    for (int r = 0; r < kRows; ++r) ends[r] = rows.table[piece * rows.count + first_row + r] + end;
+  } else {
+    TileCursor<const float, 1> cursor({rows.starts.at(first_row, piece) + end, rows.starts.pitch});
+    KILN_UNROLL
+    for (int r = 0; r < kRows; ++r) ends[r] = cursor.next(r);
+  }
+}
 
 /// Requests to each Prefetcher in one turn of the inner loop: four tiles fetch as many weights as they use.
 constexpr int requests_per_turn(int64_t vectors) { return ceil_div(vectors * kLanes, kCacheLineFloats); }
@@ -119,12 +152,7 @@ HWY_NOINLINE void multiply_tiles(const Product& product, int64_t first_row, int6
     for (int64_t piece = 0; piece < left.pieces; ++piece) {
       // Counting up to zero from the pieces' ends saves a register and a comparison.
       const float* ends[kRows];
-      KILN_UNROLL
-      for (int r = 0; r < kRows; ++r) {
-        ends[r] =
-            left.table != nullptr ? left.table[piece * left.count + row + r] : left.starts.at(row + r, piece);
-        ends[r] += left.offset + left.depth;
-      }
+      find_ends(left, row, piece, ends);
       int64_t k = -left.depth;
       for (; k % kDepthUnroll != 0; ++k, weights += Sums::kWidth) sums.accumulate(ends, k, weights);
       for (; k != 0; k += kDepthUnroll, weights += kDepthUnroll * Sums::kWidth) {

@@ -120,7 +120,7 @@ inline void softmax(bool log, BlockSize size, Source input, Destination output) 
       walk.write(log ? shifted : power, y, column, count);
       return power;
     });
-    const Vector norm = log ? activate_lanes({UnaryFunction::kLog}, sum) : hn::Div(splat(1), sum);
+    const Vector norm = log ? logarithm(sum) : hn::Div(splat(1), sum);
     walk.for_each([&](int64_t column, int64_t count) KILN_SIMD_LAMBDA {
       const Vector value = walk.read(y, column, count);
       walk.write(log ? hn::Sub(value, norm) : hn::Mul(value, norm), y, column, count);

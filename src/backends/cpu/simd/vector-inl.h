@@ -70,6 +70,12 @@ HWY_INLINE void store(Vector value, float* to, int64_t count, int64_t stride) {
   scatter(value, to, count, stride);
 }
 
+/// Asks the L2 cache for what lies `distance` floats further on, which may be outside the buffer.
+HWY_INLINE void prefetch_later(const float* here, int64_t distance) {
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(here) + distance * sizeof(float)), 0, 2);
+}
+
 /// Calls visit(first, count) for each vector of `length` elements. Only the last count is not a constant.
 template <class Visit>
 HWY_INLINE void for_each_vector(int64_t length, const Visit& visit) {

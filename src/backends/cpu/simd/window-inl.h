@@ -134,7 +134,9 @@ void fold_row(const WindowRow& row, const Fold& fold) {
 inline void depthwise(const WindowRow& row, Source weights, const float* bias) {
   fold_row<FixedWindow<3, 1>, FixedWindow<3, 2>, FixedWindow<5, 1>>(row, WeightedSum{weights, bias});
 }
-inline void max_pool(const WindowRow& row) { fold_row(row, Maximum()); }
+inline void max_pool(const WindowRow& row) {
+  fold_row<FixedWindow<2, 2>, FixedWindow<3, 2>, FixedWindow<5, 1>>(row, Maximum());
+}
 inline void average_pool(const WindowRow& row, float counted_rows, const float* counted_columns) {
   fold_row(row, Average{counted_rows, counted_columns});
 }

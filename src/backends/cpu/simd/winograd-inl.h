@@ -57,8 +57,8 @@ class Winograd {
 
   /// Of the multiples of 1/8, which keep most factors exact, those that amplify rounding errors least.
   static constexpr double point(int pair) {
-    constexpr double kBySide[][3] = {{1}, {0.375, 1.25}, {0.75, 1.375}, {0.25, 0.875, 1.75}, {0.5, 1, 2}};
-    return kBySide[kSide - 4][pair];
+    constexpr double kBySide[][3] = {{0.375, 1.25}, {0.75, 1.375}, {0.25, 0.875, 1.75}};
+    return kBySide[kSide - 5][pair];
   }
 
   /// Coefficients, from the constant term up.
@@ -147,11 +147,13 @@ template <int kIn, int kOut, void (*kTransform)(const Vector (&)[kIn], Vector (&
           class Write>
 HWY_INLINE void transform_square(const Read& read, const Write& write) {
   Vector halfway[kIn][kOut];
+  KILN_UNROLL
   for (int y = 0; y < kIn; ++y) {
     Vector row[kIn];
     read(y, row);
     kTransform(row, halfway[y]);
   }
+  KILN_UNROLL
   for (int x = 0; x < kOut; ++x) {
     Vector column[kIn];
     KILN_UNROLL
@@ -245,11 +247,17 @@ void transform_output(const TileRun& shared_run, Source points, const float* bia
             KILN_UNROLL
             for (Vector& sum : row) sum = hn::Add(sum, load(bias + channel));
             finisher.before_storing(row, corner.skip.data != nullptr, [&](int x) KILN_SIMD_LAMBDA {
-              return x < width ? load(corner.skip.at(first + x) + channel, count) : splat(0);
+              if (HWY_UNLIKELY(x >= width)) return splat(0);
+              const float* pixel = corner.skip.at(first + x) + channel;
+              prefetch_later(pixel, 2 * kTile * corner.skip.pitch);
+              return load(pixel, count);
             });
             KILN_UNROLL
             for (int x = 0; x < kTile; ++x) {
-              if (HWY_LIKELY(x < width)) store(row[x], corner.output.at(first + x) + channel, count);
+              if (HWY_UNLIKELY(x >= width)) break;
+              float* pixel = corner.output.at(first + x) + channel;
+              prefetch_later(pixel, 2 * kTile * corner.output.pitch);
+              store(row[x], pixel, count);
             }
           });
     }
