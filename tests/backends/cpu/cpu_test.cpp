@@ -1,0 +1,180 @@
+// What only the CPU back end promises. tactics_test covers just the best instruction set of the host.
+#include <cstdlib>
+#include <cstring>
+
+#include "backends/cases.h"
+#include "backends/cpu/backend.h"
+#include "backends/cpu/simd/microkernels.h"
+#include "engine/planner.h"
+#include "graph/evaluate.h"
+#include "graph/ops/indexing.h"
+
+namespace kiln::test {
+namespace {
+
+/// Sets KILN_CPU_ISA while it lives.
+class InstructionSetCap {
+ public:
+  explicit InstructionSetCap(const char* key) {
+    if (const char* value = std::getenv(kVariable)) earlier_ = value;
+    setenv(kVariable, key, 1);
+  }
+  InstructionSetCap(const InstructionSetCap&) = delete;
+  InstructionSetCap& operator=(const InstructionSetCap&) = delete;
+  ~InstructionSetCap() { setenv(kVariable, earlier_.c_str(), 1); }
+
+ private:
+  static constexpr const char* kVariable = "KILN_CPU_ISA";
+  std::string earlier_;
+};
+
+struct InstructionSet {
+  const char* key;
+  std::string_view name;
+};
+
+void PrintTo(const InstructionSet& set, std::ostream* out) { *out << set.key; }
+
+class OnInstructionSet : public ::testing::TestWithParam<InstructionSet> {
+ protected:
+  void SetUp() override {
+    if (cpu::select_microkernels().name != GetParam().name)
+      GTEST_SKIP() << "this processor has no " << GetParam().name << " kernels";
+  }
+
+  /// Returns the tactics that were tried.
+  static std::set<std::string> check(const GraphWriter& writer) {
+    return expect_tactics_match_reference(*cpu::create_backend(), writer, false);
+  }
+
+ private:
+  InstructionSetCap cap_{GetParam().key};
+};
+
+TEST_P(OnInstructionSet, EveryTacticMatchesTheReference) {
+  for (const Case& test_case : tactic_cases()) {
+    SCOPED_TRACE(test_case.name);
+    GraphWriter writer;
+    test_case.write(writer);
+    EXPECT_FALSE(check(writer).empty());
+  }
+}
+
+TEST_P(OnInstructionSet, PadsInEveryMode) {
+  const std::vector<Ints> margins = {{0, 0, 1, 2, 0, 0, 3, 1},
+                                     {0, 2, 0, 0, 0, 1, 0, 0},
+                                     {0, -1, 9, -2, 0, 1, -1, 20},
+                                     {0, 0, -4, 0, 0, 0, 2, 0}};
+  for (const PadMode mode : {PadMode::kConstant, PadMode::kReflect, PadMode::kEdge, PadMode::kWrap}) {
+    GraphWriter g;
+    const ValueId x = g.input({2, 4, 5, 19});
+    const ValueId channels_last = g.conv(Conv{}, x, {18, 4, 1, 1});
+    for (const Ints& pads : margins) {
+      g.output(g.add(Pad{pads, mode, -2.5F}, {x}));
+      const ValueId padded = g.add(Pad{pads, mode, -2.5F}, {channels_last});
+      g.output(g.conv(Conv{}, padded, {3, 18 + pads[1] + pads[5], 1, 1}));
+    }
+    EXPECT_TRUE(check(g).contains("pad"));
+  }
+}
+
+TEST_P(OnInstructionSet, TransposesAnyWindow) {
+  GraphWriter g;
+  const ValueId x = g.input({2, 6, 4, 5});
+  g.output(g.conv(ConvTranspose{}, x, {6, 70, 3, 2}));
+  // No tap reaches some of the phases of these two.
+  g.output(g.conv(ConvTranspose{{.strides = {3, 4}}, 1, {2, 1}}, x, {6, 5, 2, 1}));
+  g.output(g.conv(ConvTranspose{{{2, 2}, {2, 3}, {1, 0, 2, 3}}, 3}, x, {6, 7, 3, 3}));
+  g.output(g.conv(ConvTranspose{{.strides = {2, 2}, .pads = {1, 1, 1, 1}}, 6}, x, {6, 1, 4, 4}));
+  g.output(g.add(ConvTranspose{{.strides = {2, 1}}}, {x, g.random({6, 4, 3, 3})}));
+  // An output that is narrower than the stride, and a line of more than one block.
+  g.output(g.conv(ConvTranspose{{.strides = {4, 4}}}, g.input({2, 3, 1, 1}), {3, 4, 2, 3}));
+  g.output(g.conv(ConvTranspose{{.strides = {2, 2}}}, g.input({2, 3, 2, 130}), {3, 4, 3, 3}));
+  EXPECT_TRUE(check(g).contains("conv_transposed"));
+}
+
+/// Magnitudes from 2^-30 to 2^40, closely spaced, of both signs.
+std::vector<float> wide_range() {
+  std::vector<float> values = {0.F, 0.5F, 1.5F, 2.5F, -0.5F, -2.5F};
+  for (int step = -30 * 64; step <= 40 * 64; ++step) {
+    const auto magnitude = static_cast<float>(std::exp2(step / 64.0));
+    values.insert(values.end(), {magnitude, -magnitude});
+  }
+  return values;
+}
+
+TEST_P(OnInstructionSet, ActivationsAreAccurateAtEveryMagnitude) {
+  // The series and formulas are good to a few times 1e-7 before rounding. GELU's error in its negative tail
+  // is absolute, as it is for any runtime that goes through erf.
+  constexpr double kRelativeError = 2e-6;
+  constexpr double kAbsoluteError = 5e-7;
+  constexpr double kUnderflow = 1e-30;
+  const std::vector<float> x = wide_range();
+  std::vector<float> y(x.size());
+  for (size_t i = 0; i < enum_names(UnaryFunction::kIdentity).size(); ++i) {
+    const Activation activation = {static_cast<UnaryFunction>(i), 0.25F, 0.75F};
+    const bool is_gelu = activation.function == UnaryFunction::kGelu;
+    // These two subtract near their zero.
+    const bool cancels = activation.function == UnaryFunction::kHardSigmoid ||
+                         activation.function == UnaryFunction::kHardSwish;
+    const double absolute = is_gelu || cancels ? kAbsoluteError : kUnderflow;
+    cpu::select_microkernels().unary(activation, {1, std::ssize(x)}, {x.data()}, {y.data()});
+    for (size_t j = 0; j < x.size(); ++j) {
+      const auto expected = static_cast<float>(activation(x[j]));
+      if (y[j] == expected || (std::isnan(y[j]) && std::isnan(expected))) continue;
+      if (std::abs(y[j] - expected) <= kRelativeError * std::abs(expected) + absolute) continue;
+      ADD_FAILURE() << fmt::format("{}({}) is {}, not {}", activation.name(), x[j], y[j], expected);
+      break;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(All, OnInstructionSet,
+                         ::testing::Values(InstructionSet{"avx512", "AVX-512"},
+                                           InstructionSet{"avx2", "AVX2"}, InstructionSet{"sse4", "SSE4"},
+                                           InstructionSet{"neon", "NEON"},
+                                           InstructionSet{"baseline", "baseline"}),
+                         [](const auto& info) { return info.param.key; });
+
+TEST(CpuBackend, RefusesAnUnknownInstructionSet) {
+  const InstructionSetCap cap("avx3");
+  EXPECT_TRUE(fails_with(cpu::select_microkernels, "not 'avx3'", Fault::kCaller));
+}
+
+std::vector<Tensor> run_on_threads(const Program& program, const Plan& plan, int threads) {
+  std::vector<Tensor> tensors;
+  std::vector<const void*> inputs;
+  for (const Layout& layout : plan.inputs) {
+    const Shape shape = at_batch(layout.shape, plan.max_batch);
+    inputs.push_back(tensors.emplace_back(random_tensor(layout.type, shape, inputs.size())).data());
+  }
+  std::vector<Tensor> results;
+  std::vector<void*> outputs;
+  outputs.reserve(plan.outputs.size());
+  for (const Layout& layout : plan.outputs)
+    outputs.push_back(results.emplace_back(layout.type, at_batch(layout.shape, plan.max_batch)).data());
+  program.create_executor(threads)->run(plan.max_batch, inputs, outputs);
+  return results;
+}
+
+TEST(CpuBackend, BitsDoNotDependOnTheNumberOfThreads) {
+  const std::unique_ptr<Backend> backend = cpu::create_backend();
+  for (const Case& test_case : tactic_cases()) {
+    GraphWriter writer;
+    test_case.write(writer);
+    infer_shapes(writer.graph(), writer.input_shapes());
+    const Plan plan = make_plan(lower_for_batches(writer.graph(), writer.input_shapes(), false), *backend);
+    const std::unique_ptr<Program> program = backend->load(plan, {});
+    const std::vector<Tensor> alone = run_on_threads(*program, plan, 1);
+    for (const int threads : {2, 7}) {
+      const std::vector<Tensor> shared = run_on_threads(*program, plan, threads);
+      for (size_t i = 0; i < alone.size(); ++i) {
+        EXPECT_EQ(std::memcmp(alone[i].data(), shared[i].data(), alone[i].byte_size()), 0)
+            << test_case.name << ", output " << i << " on " << threads << " threads";
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace kiln::test
