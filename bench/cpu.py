@@ -65,8 +65,11 @@ def main() -> int:
         for network in networks
     ]
     versions = ", ".join(f"{peer.name} {peer.version()}" for peer in peers)
+    setup = f"{processor_name()}, {arguments.threads} threads, FP32, batch 1. {versions}."
+    if cap := os.environ.get("KILN_CPU_ISA"):
+        setup += f" KILN_CPU_ISA={cap} limits kiln, but not the peers."
     report = Report(
-        setup=f"{processor_name()}, {arguments.threads} threads, FP32, batch 1. {versions}.",
+        setup=setup,
         peers=[peer.name for peer in peers],
         rivals=[ONNX_RUNTIME.name],
         rows=rows,
