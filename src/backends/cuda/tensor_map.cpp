@@ -35,12 +35,11 @@ MapSwizzle swizzle_of(const Box& box) {
 }
 
 /// Drivers up to CUDA 13.1 set a bit that is only right for tensors of 128 KiB or more.
-TensorMap corrected(TensorMap map, const Dimensions& dimensions) {
+void correct(TensorMap& map, const Dimensions& dimensions) {
   uint64_t bytes = dimensions.sizes[0] * sizeof(Float16);
   for (size_t i = 0; i < dimensions.pitches.size(); ++i)
     bytes += (dimensions.sizes[i + 1] - 1) * dimensions.pitches[i];
   if (driver_version() <= 13010 && bytes < 128 * 1024) map.opaque[1] &= ~(uint64_t{1} << 21);
-  return map;
 }
 
 TensorMap map_tiled(const PlacedImage& image, const Box& box, bool as_rows) {
@@ -51,7 +50,8 @@ TensorMap map_tiled(const PlacedImage& image, const Box& box, bool as_rows) {
   driver().map_tiled(&map, MapType::kFloat16, dimensions.sizes.size(), image.address, dimensions.sizes.data(),
                      dimensions.pitches.data(), sides, kUnitStrides, MapInterleave::kNone, swizzle_of(box),
                      MapPromotion::k128Bytes, MapFill::kZeros);
-  return corrected(map, dimensions);
+  correct(map, dimensions);
+  return map;
 }
 
 // The first window starts at the lower corner. The last may start at the upper, counted from the last pixel.
@@ -76,7 +76,8 @@ TensorMap map_im2col(const PlacedImage& image, const Box& box, const Geometry& g
                       dimensions.sizes.data(), dimensions.pitches.data(), lower, upper, box.channels,
                       box.width, strides, MapInterleave::kNone, swizzle_of(box), MapPromotion::k128Bytes,
                       MapFill::kZeros);
-  return corrected(map, dimensions);
+  correct(map, dimensions);
+  return map;
 }
 
 bool fits_im2col(const Geometry& geometry) {

@@ -12,8 +12,7 @@ struct Tile {
   int64_t width;
   int64_t channels;
 };
-constexpr Tile kTiles[] = {{1, 1, 4}, {1, 2, 4}, {2, 2, 4}, {2, 4, 4}, {4, 4, 4},
-                           {4, 4, 2}, {2, 2, 8}, {1, 2, 8}, {4, 2, 4}};
+constexpr Tile kTiles[] = {{1, 1, 4}, {2, 2, 4}};
 
 int64_t inputs_under(const WindowAxis& axis, int64_t outputs) {
   return (outputs - 1) * axis.stride + axis.kernel;
@@ -38,15 +37,18 @@ std::optional<Offer> offer(const Step& step, const Tile& tile, const Target& tar
       columns * tile.channels > kMostInputRegisters)
     return std::nullopt;
 
+  // A block is four warps, and a multiprocessor issues for four at once: an instruction is a cycle.
+  constexpr double kSetUpInstructions = 60;
+  constexpr double kRoundsOfLatency = 2;
   const int64_t loads = columns * inputs_under(conv.geometry.height(), tile.height);
   const int64_t outputs = tile.height * tile.width;
-  const double instructions = 60 + loads * (tile.channels + 3) +
-                              conv.geometry.taps() * (outputs * tile.channels + 1) +
-                              outputs * (3 * tile.channels + 4);
+  const int64_t loading = loads * (tile.channels + 3);
+  const int64_t multiplying = conv.geometry.taps() * (outputs * tile.channels + 1);
+  const int64_t storing = outputs * (3 * tile.channels + 4);
   const double rounds =
       ceil_div(walk_tiles(conv, tile).length(step.max_batch), kThreads * target.multiprocessors);
-  const double microseconds =
-      kLaunchMicroseconds + memory_microseconds(step, target) + (rounds + 3) * instructions / 1700;
+  const double microseconds = microseconds_for(
+      (rounds + kRoundsOfLatency) * (kSetUpInstructions + loading + multiplying + storing), step, target);
   const Need pixels = {.order = Need::Order::kChannelsLast, .alignment = tile.channels};
   return Offer{microseconds, {pixels, {Need::Order::kPacked}, {Need::Order::kPacked}, pixels}, pixels};
 }

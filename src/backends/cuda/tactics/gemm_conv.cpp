@@ -14,10 +14,8 @@ struct Tile {
   int64_t rows() const { return warpgroups * group.rows(); }
 };
 constexpr Tile kTiles[] = {
-    {2, {1, 256}, 1}, {2, {1, 192}, 1}, {2, {2, 128}, 1}, {2, {1, 128}, 1}, {2, {1, 128}, 2},
-    {1, {1, 128}, 2}, {1, {1, 128}, 1}, {2, {1, 96}, 2},  {2, {2, 64}, 2},  {2, {1, 64}, 2},
-    {2, {1, 64}, 1},  {1, {2, 64}, 3},  {1, {1, 64}, 1},  {1, {1, 64}, 2},  {1, {1, 64}, 4},
-    {1, {1, 32}, 2},  {2, {1, 32}, 3},
+    {2, {1, 256}, 1}, {2, {1, 128}, 1}, {1, {1, 128}, 1}, {1, {1, 128}, 2}, {2, {1, 96}, 2},
+    {2, {1, 64}, 2},  {1, {1, 64}, 1},  {1, {1, 64}, 4},  {1, {1, 32}, 2},  {2, {1, 32}, 3},
 };
 
 /// The first input channel that a tile loads. It is on 16 bytes.
@@ -58,14 +56,34 @@ struct Schedule {
   }
 };
 
+/// The time of several things that overlap: near the longest, and more where they are alike.
+double overlapped(std::initializer_list<double> times) {
+  double sum = 0;
+  for (const double time : times) sum += time * time * time * time;
+  return std::sqrt(std::sqrt(sum));
+}
+
 double estimate(const Schedule& schedule, const Step& step, const Target& target) {
+  constexpr double kLoadBytesPerCycle = 70;
+  constexpr double kLoadLatencyCycles = 660;
+  constexpr double kCyclesPerOutput = 0.11;
+  constexpr double kSkipFactor = 1.5;
   const Tile& tile = schedule.tile;
-  const double rounds = ceil_div(schedule.tiles(step.max_batch), target.multiprocessors);
-  const double products = tile.rows() * tile.group.columns * schedule.step_channels / 4096.0;
-  const double loads = schedule.stage_bytes / 50.0;
-  const double cycles = rounds * (schedule.steps * std::max(products, loads) +
-                                  tile.rows() * tile.group.columns / 24.0 / tile.resident_blocks);
-  return kLaunchMicroseconds + std::max(cycles / 1700, memory_microseconds(step, target)) + cycles / 17000;
+  const int64_t tiles = schedule.tiles(step.max_batch);
+  const int64_t resident = tile.resident_blocks;
+  // Blocks start where the previous kernel makes room, so they crowd even when each could be alone.
+  const int64_t if_spread = std::min(resident, ceil_div(tiles, target.multiprocessors));
+  const int64_t if_crowded = std::min(resident, ceil_div(tiles * resident, target.multiprocessors));
+  const double blocks = (if_spread + if_crowded) / 2.0;
+
+  const double step_cycles = overlapped(
+      {blocks * tile.warpgroups * tile.group.product_cycles(schedule.step_channels),
+       blocks * schedule.stage_bytes / kLoadBytesPerCycle, kLoadLatencyCycles / (schedule.stages - 1)});
+  const double epilogue_cycles = tile.group.rows() * tile.group.columns * kCyclesPerOutput *
+                                 (schedule.conv.has_skip ? kSkipFactor : 1) *
+                                 std::sqrt(blocks * tile.warpgroups);
+  const double rounds = ceil_div(tiles, target.multiprocessors * resident);
+  return microseconds_for(rounds * (schedule.steps * step_cycles + epilogue_cycles), step, target);
 }
 
 std::optional<Offer> offer(const Step& step, const Tile& tile, const Target& target) {

@@ -10,7 +10,7 @@ struct Tile {
   int warpgroups;
   int64_t row_blocks;
 };
-constexpr Tile kTiles[] = {{2, 1}, {2, 2}, {3, 1}, {3, 2}, {4, 1}, {4, 2}};
+constexpr Tile kTiles[] = {{4, 1}, {4, 2}, {2, 1}};
 constexpr int64_t kMostChannels = 64;
 constexpr int64_t kMostColumns = 128;
 
@@ -34,13 +34,16 @@ struct Schedule {
 };
 
 double estimate(const Schedule& schedule, const Step& step, const Target& target) {
+  constexpr double kCyclesPerPatchPixel = 2.5;
+  // The other warpgroups hide the rest of one's epilogue.
+  constexpr double kEpilogueCycles = 200;
+  const Box& patch = schedule.patch;
   const double rounds =
       ceil_div(schedule.group.image_tiles(schedule.conv, step.max_batch), target.multiprocessors);
-  const double products = schedule.group.row_blocks * schedule.conv.geometry.taps() *
-                          schedule.patch.channels / kMmaTerms *
-                          std::max(schedule.group.columns / 2, 16 + schedule.group.columns / 4);
-  const double cycles = (rounds + 1) * products * (1 + 0.5 / schedule.warpgroups);
-  return kLaunchMicroseconds + std::max(cycles / 1700, memory_microseconds(step, target)) + cycles / 17000;
+  const double tile_cycles = schedule.group.product_cycles(schedule.conv.geometry.taps() * patch.channels) +
+                             patch.width * patch.height * kCyclesPerPatchPixel +
+                             kEpilogueCycles / schedule.warpgroups;
+  return microseconds_for(rounds * tile_cycles, step, target);
 }
 
 std::optional<Offer> offer(const Step& step, const Tile& tile, const Target& target) {

@@ -51,14 +51,13 @@ struct Products {
 };
 
 double estimate(const Step& step, const Tile& tile, const Target& target) {
-  constexpr double kMultiplyAddsPerMicrosecond = 128 * 1700;
+  constexpr double kMultiplyAddsPerCycle = 128;
   const Products products(step);
   const int64_t batch = step.max_batch;
   const double rounds = ceil_div(products.tiles(tile, batch), target.multiprocessors);
   const double terms = products.taps * round_up(products.depth.at(batch), products.step_terms(batch));
-  return kLaunchMicroseconds + memory_microseconds(step, target) +
-         rounds * terms * static_cast<double>(tile.rows * tile.columns) /
-             (tile.efficiency * kMultiplyAddsPerMicrosecond);
+  const double tile_cycles = terms * tile.rows * tile.columns / (tile.efficiency * kMultiplyAddsPerCycle);
+  return microseconds_for(rounds * tile_cycles, step, target);
 }
 
 Kernel finish_product(KernelWriter& writer, const Step& step, const Tile& tile) {

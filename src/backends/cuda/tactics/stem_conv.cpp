@@ -10,7 +10,7 @@ struct Tile {
   int64_t row_blocks;
   int resident_blocks;
 };
-constexpr Tile kTiles[] = {{1, 2}, {1, 4}, {1, 6}, {2, 2}, {2, 3}, {2, 4}, {2, 6}, {4, 3}};
+constexpr Tile kTiles[] = {{2, 4}, {1, 4}, {1, 2}};
 /// From one output pixel's inputs to the next one's.
 constexpr int64_t kStepHalves = 8;
 
@@ -37,12 +37,14 @@ struct Schedule {
 };
 
 double estimate(const Schedule& schedule, const Tile& tile, const Step& step, const Target& target) {
+  // A block does one thing at a time, so only other blocks hide its waits.
+  constexpr double kWaitCycles = 700;
+  constexpr double kWaitCyclesPerStep = 175;
   const double rounds =
       ceil_div(schedule.group.image_tiles(schedule.conv, step.max_batch), target.multiprocessors);
-  const double products = schedule.group.row_blocks * schedule.steps *
-                          std::max(schedule.group.columns / 2, 16 + schedule.group.columns / 4);
-  const double cycles = rounds * (products + 100) * (1 + 0.5 / tile.resident_blocks);
-  return std::max(cycles / 1700, memory_microseconds(step, target)) + cycles / 17000;
+  const double waits = (kWaitCycles + schedule.steps * kWaitCyclesPerStep) / tile.resident_blocks;
+  return microseconds_for(rounds * (schedule.group.product_cycles(schedule.steps * kMmaTerms) + waits), step,
+                          target);
 }
 
 std::optional<Offer> offer(const Step& step, const Tile& tile, const Target& target) {

@@ -1,6 +1,8 @@
 // The rows of the CUDA back end's table, by family.
 #pragma once
 
+#include <cmath>
+
 #include "backends/cuda/backend.h"
 #include "backends/cuda/kernel_writer.h"
 #include "backends/tactic.h"
@@ -20,19 +22,22 @@ void add_elementwise_tactics(Table& table, const Target& target);
 void add_lookup_tactics(Table& table, const Target& target);
 void add_reduction_tactics(Table& table, const Target& target);
 
-/// From one kernel's end to the next one's, if that has next to nothing to do.
-constexpr double kLaunchMicroseconds = 1.5;
+// The constants of every estimate are fitted to an H200, with bench/tactic_times.cpp.
 
-/// The time to read a step's inputs and write its output once.
-inline double memory_microseconds(const Step& step, const Target& target) {
-  constexpr double kBytesPerMicrosecondAndMultiprocessor = 21e3;
+/// The time of a step that keeps each multiprocessor busy for `cycles`, and moves its operands once.
+inline double microseconds_for(double cycles, const Step& step, const Target& target) {
+  constexpr double kLaunchMicroseconds = 1.1;
+  constexpr double kCyclesPerMicrosecond = 1700;
+  constexpr double kBytesPerCycleAndMultiprocessor = 21;
   const auto bytes = [&](const Operand& operand) {
     return static_cast<double>(element_count(at_batch(operand.shape, step.max_batch)) *
                                size_of(operand.type));
   };
   double total = bytes(step.outputs[0]);
   for (const Operand& input : step.inputs) total += bytes(input);
-  return total / (kBytesPerMicrosecondAndMultiprocessor * target.multiprocessors);
+  const double memory_cycles = total / (kBytesPerCycleAndMultiprocessor * target.multiprocessors);
+  // Arithmetic and memory traffic overlap, but never wholly.
+  return kLaunchMicroseconds + std::hypot(cycles, memory_cycles) / kCyclesPerMicrosecond;
 }
 
 /// A row for the one kernel of these operators, which takes any layout and is bound by memory.
@@ -40,7 +45,7 @@ template <class... Operators>
 Tactic<Kernel> only_tactic(std::string name, const Target& target, Kernel (*make)(const Step&)) {
   const auto offer = [target](const Step& step) -> std::optional<Offer> {
     if (((step.op.as<Operators>() == nullptr) && ...)) return std::nullopt;
-    return Offer{kLaunchMicroseconds + memory_microseconds(step, target)};
+    return Offer{microseconds_for(0, step, target)};
   };
   return {std::move(name), offer, make};
 }

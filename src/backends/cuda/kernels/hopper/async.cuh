@@ -112,13 +112,6 @@ KILN_INLINE void load_im2col(SharedAddress to, const TensorMap& map, ImageCorner
       : "memory");
 }
 
-/// Brings a box into the L2 cache.
-KILN_INLINE void prefetch_box(const TensorMap& map, RowCorner at) {
-  asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map), "r"(at.channel),
-               "r"(at.pixel)
-               : "memory");
-}
-
 KILN_INLINE void store_box(const TensorMap& map, RowCorner at, SharedAddress from) {
   asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];" ::"l"(&map),
                "r"(at.channel), "r"(at.pixel), "r"(from)

@@ -73,17 +73,6 @@ class TileWriter {
     __syncwarp();
   }
 
-  /// The staging tile has room for only one skip, so a later tile's waits in the L2 cache.
-  template <class Tile>
-  KILN_INLINE void announce(const Tile& tile, int first_channel) const {
-    if (Config::kHasSkip && thread() == 0) {
-#pragma unroll
-      for (int c = 0; c < Config::kTileColumns; c += kBoxColumns)
-        prefetch_box(maps_.skip, tile.corner(first_channel + c));
-    }
-    __syncwarp();
-  }
-
   template <class Tile>
   KILN_INLINE void write(const Accumulators<Config>& accumulators, const Tile& tile, int first_channel) {
     if constexpr (Config::kHasSkip) {

@@ -134,11 +134,7 @@ class GemmConv {
           }
         }
         accumulators.commit();
-        if (step == 0) {
-          writer.prepare(own_rows(tile), first_output(tile));
-          const uint32_t next = tile + gridDim.x;
-          if (next < tiles_) writer.announce(own_rows(next), first_output(next));
-        }
+        if (step == 0) writer.prepare(own_rows(tile), first_output(tile));
         accumulators.wait_for_all_but_last();
         if (step > 0) release(previous_stage);
       }
