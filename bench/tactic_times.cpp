@@ -52,7 +52,7 @@ void time_tactics(const std::filesystem::path& path) {
   // Trial n gives each convolution its n-th best offer.
   std::map<std::string, std::vector<Offer>> ranked;
   size_t trials = 0;
-  for (Step step : make_plan(lowered, *backend).steps) {
+  for (const Step& step : make_plan(lowered, *backend).steps) {
     if (step.op.as<Conv>() == nullptr) continue;
     std::vector<Offer> offers = backend->offers(step);
     std::ranges::stable_sort(offers, {}, &Offer::microseconds);

@@ -20,6 +20,8 @@ struct TensorInfo {
   Shape shape;
   /// The axis that shrinks with the batch, if any.
   std::optional<int> batch_axis;
+  /// Whether IoFormat::kFp16Nhwc moved the model's axis 1 to the end.
+  bool is_moved_to_nhwc = false;
 };
 
 /// One node of a model, or one step of an engine's plan.
@@ -118,7 +120,8 @@ class KILN_API Context {
   /// Runs one batch, whose size comes from the inputs' shapes. Tensors are in the order of
   /// Engine::inputs() and Engine::outputs().
   std::vector<Tensor> run(std::span<const Tensor> inputs);
-  /// The same, into `outputs`. Those with the right type and shape are overwritten, the others replaced.
+  /// The same, into `outputs`. Those with the right type and shape are overwritten, the others replaced: a
+  /// tensor over your own memory must have the shape of this batch.
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs);
 
   BenchmarkResult benchmark(const BenchmarkOptions& options = {});

@@ -27,15 +27,25 @@ struct Float16 {
 };
 
 /// The DataType of a C++ element type.
-template <class T>
+template <class Element>
 constexpr DataType data_type_of() {
-  if constexpr (std::is_same_v<T, float>) return DataType::kFloat32;
-  if constexpr (std::is_same_v<T, Float16>) return DataType::kFloat16;
-  if constexpr (std::is_same_v<T, int64_t>) return DataType::kInt64;
-  if constexpr (std::is_same_v<T, int32_t>) return DataType::kInt32;
-  if constexpr (std::is_same_v<T, int8_t>) return DataType::kInt8;
-  if constexpr (std::is_same_v<T, uint8_t>) return DataType::kUint8;
-  if constexpr (std::is_same_v<T, bool>) return DataType::kBool;
+  using T = std::remove_cv_t<Element>;
+  if constexpr (std::is_same_v<T, float>) {
+    return DataType::kFloat32;
+  } else if constexpr (std::is_same_v<T, Float16>) {
+    return DataType::kFloat16;
+  } else if constexpr (std::is_same_v<T, int64_t>) {
+    return DataType::kInt64;
+  } else if constexpr (std::is_same_v<T, int32_t>) {
+    return DataType::kInt32;
+  } else if constexpr (std::is_same_v<T, int8_t>) {
+    return DataType::kInt8;
+  } else if constexpr (std::is_same_v<T, uint8_t>) {
+    return DataType::kUint8;
+  } else {
+    static_assert(std::is_same_v<T, bool>, "a tensor cannot hold this type; see DataType");
+    return DataType::kBool;
+  }
 }
 
 /// Sizes, outermost first.

@@ -40,8 +40,8 @@ std::shared_ptr<void> allocate_aligned(size_t bytes) {
   void* block = std::calloc(space, 1);
   if (block == nullptr) fail(Fault::kSystem, "out of memory: {} MiB needed", bytes >> 20);
   prefer_huge_pages(block, space);
-  const std::shared_ptr<void> owner(block, std::free);
-  return {owner, std::align(kMemoryAlignment, bytes, block, space)};
+  std::shared_ptr<void> owner(block, std::free);
+  return {std::move(owner), std::align(kMemoryAlignment, bytes, block, space)};
 }
 
 Tensor::Tensor(DataType type, Shape shape)
@@ -51,7 +51,9 @@ Tensor::Tensor(DataType type, Shape shape)
       data_(allocate_aligned(byte_size())) {}
 
 Tensor::Tensor(DataType type, Shape shape, std::shared_ptr<void> data)
-    : type_(type), shape_(std::move(shape)), size_(element_count(shape_)), data_(std::move(data)) {}
+    : type_(type), shape_(std::move(shape)), size_(element_count(shape_)), data_(std::move(data)) {
+  if (data_ == nullptr) fail(Fault::kCaller, "a tensor's memory cannot be null");
+}
 
 void Tensor::require_type(DataType type) const {
   if (type != type_) fail(Fault::kCaller, "the tensor holds {}, not {}", to_string(type_), to_string(type));

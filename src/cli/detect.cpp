@@ -165,6 +165,8 @@ class DetectCommand : public Command {
   Engine obtain_engine() {
     if (is_engine_file(files_.model)) return load_in_place_of_model(files_.model, model_arguments_);
     build_.device = detector_.context.device;
+    if (build_.device.starts_with("sm_"))
+      fail(Fault::kCaller, "'{}' is not a device to run on; use auto, cpu, cuda or cuda:N", build_.device);
     return build_engine(files_, build_);
   }
 

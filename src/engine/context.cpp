@@ -22,7 +22,7 @@ class ContextState {
  public:
   ContextState(std::shared_ptr<const EngineState> engine, const ContextOptions& options)
       : engine_(std::move(engine)),
-        network_(engine_->load_on(find_run_device(options.device, engine_->contents().target))),
+        network_(engine_->load_on(options.device)),
         planned_(*network_.planned),
         executor_(network_.program->create_executor(options.threads)),
         input_pointers_(engine_->inputs().size()),
@@ -92,7 +92,8 @@ class ContextState {
     if (inputs.size() != wanted.size())
       fail(Fault::kCaller, "the engine has {} inputs, not {}", wanted.size(), inputs.size());
     int64_t batch = planned_.max_batch;
-    if (!inputs.empty() && wanted[0].batch_axis && inputs[0].shape().size() == wanted[0].shape.size()) {
+    if (!inputs.empty() && carries_batch(engine_->contents().graph, 0) &&
+        inputs[0].shape().size() == wanted[0].shape.size() && inputs[0].shape()[0] != wanted[0].shape[0]) {
       batch = inputs[0].shape()[0];
       if (!runs_batch(batch)) fail("the input '{}': {}", wanted[0].name, batch_refusal(batch));
     }

@@ -47,7 +47,7 @@ Device find_build_device(const std::string& name) {
     if (!cuda::has_driver()) return {};
     return gpu_or_cpu("building for the CPU", [] {
       const Device device = gpu(0);
-      cuda::compiler_version();  // Fails without NVRTC.
+      cuda::require_usable_compiler();
       return device;
     });
   }

@@ -63,11 +63,12 @@ json describe(const EngineContents& contents, DataSection& data) {
     target["multiprocessors"] = contents.target.gpu->multiprocessors;
   }
   json plan = {{"target", target},
-               {"input_shapes", contents.input_shapes},
+               {"compiler", contents.compiler},
                {"tactics", contents.tactics},
                {"kernels", std::move(kernels)}};
   return {{"recipe", json::parse(contents.recipe)},
           {"graph", std::move(graph)},
+          {"input_shapes", contents.input_shapes},
           {"plans", json::array({std::move(plan)})}};
 }
 
@@ -117,17 +118,19 @@ EngineContents parse(const FileContents& file) {
         return Tensor(type, shape, {file.memory, const_cast<char*>(elements.data())});
       });
 
-  const json& plan = description.at("plans").at(0);
-  plan.at("input_shapes").get_to(contents.input_shapes);
+  description.at("input_shapes").get_to(contents.input_shapes);
   const auto same_rank = [](const Shape& shape, const Port& port) {
     return shape.size() == port.shape.size();
   };
   if (!std::ranges::equal(contents.input_shapes, contents.graph.inputs, same_rank)) {
     fail("the engine is damaged: its shapes do not fit its inputs");
   }
+  if (description.at("plans").empty()) return contents;
+  const json& plan = description.at("plans").at(0);
   if (const json& target = plan.at("target"); target.at("device") == "cuda") {
     contents.target.gpu = {target.at("architecture"), std::max<int>(1, target.at("multiprocessors"))};
   }
+  plan.at("compiler").get_to(contents.compiler);
   plan.at("tactics").get_to(contents.tactics);
   for (const auto& kernel : plan.at("kernels").items()) {
     contents.code[kernel.key()] = piece(kernel.value().at("offset"), kernel.value().at("bytes"));

@@ -19,9 +19,11 @@ struct EngineContents {
   std::vector<Shape> input_shapes;
   Target target;
 
-  // The plan, which is only a cache. Planning repeats exactly, so these two are all that needs keeping.
+  // The plan, which is only a cache. Planning repeats exactly, so these are all that needs keeping.
   PinnedTactics tactics;
   MachineCode code;
+  /// The version of what made `code`.
+  std::string compiler;
 };
 
 void write_engine_file(const std::filesystem::path& path, const EngineContents& contents);

@@ -36,6 +36,7 @@ std::vector<TensorInfo> describe_ports(const std::vector<Port>& ports, const std
   for (size_t i = 0; i < ports.size(); ++i) {
     TensorInfo& info =
         infos.emplace_back(TensorInfo{ports[i].name, layouts[i].type, at_batch(shapes[i], batch)});
+    info.is_moved_to_nhwc = ports[i].is_moved_to_nhwc;
     for (int axis = 0; axis < shapes[i].size(); ++axis) {
       if (!shapes[i][axis].is_fixed()) info.batch_axis = axis;
     }
@@ -82,7 +83,19 @@ std::shared_ptr<const EngineState> EngineState::build(EngineContents contents) {
   if (!state->contents_.target.gpu) return state;
   for (const Step& step : planned.plan.steps) state->contents_.tactics[step.name] = step.tactic;
   state->contents_.code = create_backend({state->contents_.target})->compile(planned.plan, {});
+  state->contents_.compiler = cuda::compiler_version();
   return state;
+}
+
+const LoadedNetwork& EngineState::load_on(const std::string& device_name) const {
+  const Device device = find_run_device(device_name, contents_.target);
+  try {
+    return load_on(device);
+  } catch (const Error& error) {
+    if (device_name != "auto" || !device.target.gpu || error.fault() != Fault::kSystem) throw;
+    log_note("running on the CPU: {}", error.what());
+    return load_on(Device());
+  }
 }
 
 const LoadedNetwork& EngineState::load_on(const Device& device) const {
@@ -96,9 +109,14 @@ const LoadedNetwork& EngineState::load_on(const Device& device) const {
   const std::unique_ptr<Backend> backend =
       create_backend({fits ? contents_.target : device.target, device.ordinal});
   LoadedNetwork loaded = {fits ? planned_ : plan_network(contents_, *backend, {})};
-  const MachineCode code = backend->compile(loaded.planned->plan, contents_.code);
-  if (fits && code != contents_.code)
-    log_note("the engine's kernels are from another release, and were compiled again");
+  const bool is_loadable = !device.target.gpu || cuda::driver_loads(contents_.compiler);
+  if (device.target.gpu && !(fits && is_loadable)) cuda::require_usable_compiler();
+  const MachineCode none;
+  const MachineCode code = backend->compile(loaded.planned->plan, is_loadable ? contents_.code : none);
+  if (fits && code != contents_.code) {
+    log_note("the engine's kernels are {}, and were compiled again",
+             is_loadable ? "from another release" : "too new for the driver");
+  }
   loaded.program = backend->load(loaded.planned->plan, code);
   return loaded_[device.ordinal] = std::move(loaded);
 }

@@ -42,10 +42,13 @@ class EngineState {
   const std::vector<TensorInfo>& inputs() const { return inputs_; }
   const std::vector<TensorInfo>& outputs() const { return outputs_; }
 
-  /// Loads the network on first use, and plans it again for a device of another kind.
-  const LoadedNetwork& load_on(const Device& device) const;
+  /// Loads the network on first use, and plans it again for a device of another kind. "auto" takes the CPU
+  /// if the GPU cannot load it.
+  const LoadedNetwork& load_on(const std::string& device_name) const;
 
  private:
+  const LoadedNetwork& load_on(const Device& device) const;
+
   EngineContents contents_;
   std::shared_ptr<const PlannedNetwork> planned_;
   std::vector<TensorInfo> inputs_;

@@ -2,6 +2,8 @@
 // straight into it. Where a kernel's needs or the strides rule that out, a copy is a step like any other.
 #include "engine/planner.h"
 
+#include <ranges>
+
 #include "engine/arena.h"
 #include "engine/views.h"
 #include "graph/ops/elementwise.h"
@@ -178,10 +180,10 @@ class Planner {
 
   /// A value that nobody has wishes for is stored like the largest of its sources.
   void choose_axis_orders() {
-    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
-      const bool shares_memory = node->op.as<Slice>() != nullptr || node->op.as<Concat>() != nullptr;
-      if (!shares_memory || !states_[node->outputs[0]].wants_channels_last) continue;
-      for (const ValueId input : node->inputs) states_[input].wants_channels_last = true;
+    for (const Node& node : std::views::reverse(graph_.nodes)) {
+      const bool shares_memory = node.op.as<Slice>() != nullptr || node.op.as<Concat>() != nullptr;
+      if (!shares_memory || !states_[node.outputs[0]].wants_channels_last) continue;
+      for (const ValueId input : node.inputs) states_[input].wants_channels_last = true;
     }
     for (size_t id = 0; id < states_.size(); ++id)
       states_[id].axis_order = identity_permutation(shapes_[id].size());
@@ -236,15 +238,15 @@ class Planner {
 
   void choose_destinations() {
     for (size_t i = 0; i < graph_.outputs.size(); ++i) propose(graph_.outputs[i].value, {plan_.outputs[i]});
-    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
-      std::optional<Place>& destination = states_[node->outputs[0]].destination;
-      if (node->op.as<Concat>() != nullptr) {
-        if (!destination) destination = allocate(node->outputs[0], {});
-        const std::vector<Place> parts = parts_of(*node);
-        for (size_t i = 0; i < parts.size(); ++i) propose(node->inputs[i], parts[i]);
-      } else if (destination && is_view(node->op)) {
-        const ValueId input = node->inputs[0];
-        if (const auto before = invert_view(node->op, destination->layout, shapes_[input]))
+    for (const Node& node : std::views::reverse(graph_.nodes)) {
+      std::optional<Place>& destination = states_[node.outputs[0]].destination;
+      if (node.op.as<Concat>() != nullptr) {
+        if (!destination) destination = allocate(node.outputs[0], {});
+        const std::vector<Place> parts = parts_of(node);
+        for (size_t i = 0; i < parts.size(); ++i) propose(node.inputs[i], parts[i]);
+      } else if (destination && is_view(node.op)) {
+        const ValueId input = node.inputs[0];
+        if (const auto before = invert_view(node.op, destination->layout, shapes_[input]))
           propose(input, {*before});
       }
     }
@@ -298,7 +300,7 @@ class Planner {
     if (const auto view = view_of(home_of(input))) return *view;
     // A Reshape that needs a copy. If it can, that one copy also puts the result where it is wanted.
     const std::optional<Place>& destination = states_[node.outputs[0]].destination;
-    const Layout wanted = destination ? destination->layout : allocate(node.outputs[0], {}).layout;
+    Layout wanted = destination ? destination->layout : allocate(node.outputs[0], {}).layout;
     if (const auto before = invert_view(node.op, wanted, shapes_[input])) {
       store(input, *before, node.name);
       return wanted;

@@ -1,5 +1,7 @@
 #include "graph/evaluate.h"
 
+#include <ranges>
+
 #include "graph/ops/reshaping.h"
 
 namespace kiln {
@@ -42,12 +44,12 @@ void evaluate_node(const Op& op, const Node& node, Contents& contents) {
 /// Marks the values whose contents some parameter depends on.
 std::vector<bool> shape_arithmetic(const Graph& graph) {
   std::vector<bool> needed(graph.values.size());
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    for (const Parameter& parameter : node->parameters) needed[parameter.value] = true;
-    if (std::ranges::none_of(node->outputs, [&](ValueId id) { return needed[id]; })) continue;
-    for (const ValueId id : node->outputs) needed[id] = true;
-    if (node->op.as<ShapeOf>() != nullptr) continue;
-    for (const ValueId id : node->inputs) needed[id] = true;
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    for (const Parameter& parameter : node.parameters) needed[parameter.value] = true;
+    if (std::ranges::none_of(node.outputs, [&](ValueId id) { return needed[id]; })) continue;
+    for (const ValueId id : node.outputs) needed[id] = true;
+    if (node.op.as<ShapeOf>() != nullptr) continue;
+    for (const ValueId id : node.inputs) needed[id] = true;
   }
   return needed;
 }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 namespace kiln {
@@ -68,10 +69,10 @@ void Graph::remove_unused() {
     return std::ranges::any_of(node.outputs, [&](ValueId id) { return needed[id]; });
   };
   for (const Port& port : outputs) needed[port.value] = true;
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    if (!is_needed(*node)) continue;
-    for (const ValueId id : node->uses()) needed[id] = true;
-    for (const ValueId id : node->outputs) needed[id] = true;
+  for (const Node& node : std::views::reverse(nodes)) {
+    if (!is_needed(node)) continue;
+    for (const ValueId id : node.uses()) needed[id] = true;
+    for (const ValueId id : node.outputs) needed[id] = true;
   }
   std::erase_if(nodes, [&](const Node& node) { return !is_needed(node); });
   for (const Port& port : inputs) needed[port.value] = true;

@@ -74,6 +74,8 @@ class Op {
   requires requires { T::kName; }
   Op(T op) : model_(std::make_shared<Model<T>>(std::move(op))) {}
 
+  /// One of each, with its attributes at their defaults.
+  static std::span<const Op> all();
   /// The operator called `name`. Fails on an unknown name or attribute, or an attribute of the wrong kind.
   static Op make(std::string_view name, Attributes attributes = {});
 

@@ -46,11 +46,9 @@ json value_to_json(const Value& value, const StoreConstant& store) {
   const DataType stored = value.constant ? value.constant.type()
                           : value.half   ? DataType::kFloat16
                                          : value.type;
-  json result = {{"name", value.name},
-                 {"source_names", value.source_names},
-                 {"type", to_string(stored)},
-                 {"scale", value.scale},
-                 {"zero_point", value.zero_point}};
+  json result = {
+      {"name", value.name},   {"source_names", value.source_names}, {"type", to_string(stored)},
+      {"scale", value.scale}, {"zero_point", value.zero_point},     {"scale_axis", value.scale_axis}};
   if (value.constant)
     result["constant"] = {{"shape", value.constant.shape()}, {"offset", store(value.constant)}};
   return result;
@@ -68,11 +66,15 @@ void add_value_from_json(Graph& graph, const json& stored, const LoadConstant& l
   stored.at("source_names").get_to(value.source_names);
   stored.at("scale").get_to(value.scale);
   stored.at("zero_point").get_to(value.zero_point);
+  stored.at("scale_axis").get_to(value.scale_axis);
 }
 
 json node_to_json(const Node& node) {
   json attributes = json::object();
-  for (const auto& [name, attribute] : node.op.attributes()) attributes[name] = attribute_to_json(attribute);
+  const Attributes defaults = Op::make(node.op.name()).attributes();
+  for (const auto& [name, attribute] : node.op.attributes()) {
+    if (attribute != defaults.at(name)) attributes[name] = attribute_to_json(attribute);
+  }
   json parameters = json::object();
   for (const auto& [attribute, value] : node.parameters) parameters[attribute] = value;
   return {{"name", node.name},
@@ -100,8 +102,11 @@ Node node_from_json(const json& stored) {
 json ports_to_json(const std::vector<Port>& ports) {
   json list = json::array();
   for (const Port& port : ports) {
-    list.push_back(
-        {{"name", port.name}, {"value", port.value}, {"type", to_string(port.type)}, {"shape", port.shape}});
+    list.push_back({{"name", port.name},
+                    {"value", port.value},
+                    {"type", to_string(port.type)},
+                    {"shape", port.shape},
+                    {"moved_to_nhwc", port.is_moved_to_nhwc}});
   }
   return list;
 }
@@ -109,7 +114,8 @@ json ports_to_json(const std::vector<Port>& ports) {
 std::vector<Port> ports_from_json(const json& list) {
   std::vector<Port> ports;
   for (const json& port : list)
-    ports.push_back({port.at("name"), port.at("value"), type_from_json(port), port.at("shape")});
+    ports.push_back({port.at("name"), port.at("value"), type_from_json(port), port.at("shape"),
+                     port.at("moved_to_nhwc")});
   return ports;
 }
 

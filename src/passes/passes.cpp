@@ -44,6 +44,7 @@ void use_fp16_nhwc_ports(Graph& graph, std::span<Shape> input_shapes) {
   for (Port& port : graph.outputs) {
     if (!applies(port)) continue;
     port.type = DataType::kFloat16;
+    port.is_moved_to_nhwc = true;
     port.value = graph.add_node(port.name + "/nhwc", Transpose{to_nhwc}, {port.value});
   }
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
@@ -54,7 +55,7 @@ void use_fp16_nhwc_ports(Graph& graph, std::span<Shape> input_shapes) {
                        {port.name, Transpose{inverse_permutation(to_nhwc)}, {packed}, {port.value}});
     input_shapes[i] = permuted(input_shapes[i], to_nhwc);
     port = {port.name, packed, DataType::kFloat16,
-            port.shape.size() == 4 ? permuted(port.shape, to_nhwc) : port.shape};
+            port.shape.size() == 4 ? permuted(port.shape, to_nhwc) : port.shape, true};
   }
 }
 

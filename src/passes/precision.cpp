@@ -14,9 +14,12 @@ bool is_matrix_operator(const Op& op) {
 }
 
 bool fits_fp16(const Tensor& weights) {
+  // Below this even the largest weight would keep only seven bits.
+  constexpr float kSmallest = 0x1p-17F;
   if (weights.type() != DataType::kFloat32) return true;
-  return std::ranges::none_of(weights.values<float>(),
-                              [](float weight) { return std::abs(weight) > kMaxFloat16; });
+  float largest = 0;
+  for (const float weight : weights.values<float>()) largest = std::max(largest, std::abs(weight));
+  return largest == 0 || (largest >= kSmallest && largest <= kMaxFloat16);
 }
 
 /// How a value's users depend on matrix operators.
@@ -66,7 +69,7 @@ void assign_fp16(Graph& graph) {
         weights = weights.converted(DataType::kFloat16);
         uses[node.inputs[0]].feeds_one = uses[node.inputs[1]].feeds_one = true;
       } else {
-        log_warning("{} stays in FP32, because its weights are too large for FP16", node.subject());
+        log_warning("{} stays in FP32, because its weights are outside the range of FP16", node.subject());
       }
     }
     for (const ValueId output : node.outputs) leads_to_one = leads_to_one || uses[output].leads_to_one;

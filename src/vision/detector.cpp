@@ -1,4 +1,3 @@
-#include <nlohmann/json.hpp>
 
 #include "base/tensor.h"
 #include "image/preprocess.h"
@@ -10,7 +9,7 @@
 namespace kiln {
 namespace {
 
-const DetectorOptions& checked(const DetectorOptions& options) {
+DetectorOptions checked(DetectorOptions options) {
   for (const auto& [name, value] :
        {std::pair("threshold", options.threshold), {"nms_iou", options.nms_iou}}) {
     if (!(value >= 0 && value <= 1)) fail(Fault::kCaller, "'{}' must be from 0 to 1, not {}", name, value);
@@ -19,8 +18,8 @@ const DetectorOptions& checked(const DetectorOptions& options) {
 }
 
 AxisOrder axis_order_of(const Engine& engine) {
-  const nlohmann::json recipe = nlohmann::json::parse(engine.describe().recipe, nullptr, false);
-  return recipe.contains("io") && recipe["io"] == "fp16-nhwc" ? AxisOrder::kNhwc : AxisOrder::kNchw;
+  const bool moved = std::ranges::any_of(engine.inputs(), &TensorInfo::is_moved_to_nhwc);
+  return moved ? AxisOrder::kNhwc : AxisOrder::kNchw;
 }
 
 YoloDecoder make_decoder(const Engine& engine, AxisOrder order) {

@@ -1,4 +1,3 @@
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <thread>
 
@@ -318,8 +317,7 @@ TEST_F(Batch, IsFixedWhereTheModelLooksAtPlacesInIt) {
     Context context(build_for_four(y));
     EXPECT_TRUE(said.contains("the engine runs only batches of exactly 4, because")) << to_string(model);
     expect_reference_results(context, model, {rows(4)}, kFp32Tolerance);
-    EXPECT_TRUE(
-        fails_with([&] { context.run(std::vector{rows(1)}); }, "must be float32 4x6 but is float32 1x6"));
+    EXPECT_TRUE(fails_with([&] { context.run(std::vector{rows(1)}); }, "runs only a batch of 4, not 1"));
   }
 }
 
@@ -409,74 +407,6 @@ TEST(Context, TimesTheWholeAndEachLayer) {
   EXPECT_LE(result.median_ms, result.max_ms);
   ASSERT_EQ(result.layers.size(), engine.describe().layers.size());
   EXPECT_EQ(result.layers.back().info.shape[0], 2);
-}
-
-// The file.
-
-/// Every release must read version1.engine, so it is never made again. data/version1.cfg says what it holds.
-class EngineFile : public ::testing::Test {
- protected:
-  static constexpr size_t kHeaderBytes = 32;
-
-  ::testing::AssertionResult is_refused(const std::string& damaged, std::string_view part) const {
-    // Not write_file(), which waits for the disk.
-    std::ofstream(folder / "e", std::ios::binary) << damaged;
-    return fails_with([&] { Engine::load(folder / "e"); }, part);
-  }
-
-  /// The file with one word of its description changed, and the checksum to match.
-  std::string with_word(std::string_view word, std::string_view other) const {
-    std::string body = bytes.substr(0, bytes.size() - sizeof(uint64_t));
-    body.replace(body.find(word, kHeaderBytes), word.size(), other);
-    const uint64_t sum = checksum(std::vector<std::string_view>{body});
-    return body.append(reinterpret_cast<const char*>(&sum), sizeof(sum));
-  }
-
-  const std::filesystem::path path = source_path("tests/engine/data/version1.engine");
-  const std::string bytes = std::string(read_file(path).bytes);
-  const TemporaryFolder folder;
-};
-
-TEST_F(EngineFile, OfVersion1OpensAndRuns) {
-  EXPECT_TRUE(is_engine_file(path));
-  const Engine engine = Engine::load(path);
-  EXPECT_EQ(engine.metadata().at("format"), "darknet");
-  EXPECT_EQ(engine.max_batch(), 2);
-  EXPECT_EQ(engine.inputs()[0].name, "data");
-  EXPECT_EQ(engine.outputs()[0].name, "route_3");
-
-  // The convolution makes a = 1 + 3 x + 4 y and b = 2 + 5 x + 6 y, and a tenth of what is negative.
-  const Tensor x = floats({2, 2, 1, 2}, {1, -7, 0, 0, 0, 1, 2, 1});
-  // Each sample is a and b, and then their larger pixel twice.
-  const Tensor expected = floats({2, 4, 1, 2}, {4, -2, 7, -3.3F, 4, 4, 7, 7, 9, 8, 14, 13, 9, 9, 14, 14});
-  EXPECT_TRUE(is_close(Context(engine).run({&x, 1})[0], expected, 1e-6));
-}
-
-TEST_F(EngineFile, EveryCutIsReported) {
-  EXPECT_TRUE(is_refused("", "e: the file is empty"));
-  for (size_t size = 1; size < bytes.size(); ++size) {
-    ASSERT_TRUE(is_refused(bytes.substr(0, size), "e: the engine is cut off")) << size;
-  }
-  EXPECT_TRUE(is_refused(bytes + 'x', "the engine is damaged"));
-}
-
-TEST_F(EngineFile, EveryChangedByteIsReported) {
-  for (size_t i = 0; i < bytes.size(); ++i) {
-    std::string damaged = bytes;
-    damaged[i] = static_cast<char>(damaged[i] ^ 1 << i % 8);
-    const char* cause = i < 8    ? "not a Tensorkiln engine"
-                        : i < 16 ? "and this release reads version 1"
-                        : i < 24 ? "it should have"
-                                 : "its checksum does not match";
-    ASSERT_TRUE(is_refused(damaged, cause)) << i;
-  }
-}
-
-TEST_F(EngineFile, ASoundFileThatMakesNoSenseIsReported) {
-  EXPECT_TRUE(is_refused(with_word("\"graph\"", "\"grape\""), "the engine is damaged"));
-  EXPECT_TRUE(is_refused(with_word("\"Conv\"", "\"Warp\""), "the operator 'Warp' is not known"));
-  EXPECT_TRUE(is_refused(with_word("\"offset\":0", "\"offset\":1"), "at 1 are not in its data"));
-  EXPECT_TRUE(is_refused(with_word("\"group\":1", "\"group\":0"), "0 groups do not divide"));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "importers/onnx_cases.h"
 
+#include <ranges>
 #include <set>
 
 #include "graph/ops/reshaping.h"
@@ -55,10 +56,10 @@ std::vector<Tensor> read_tensors(const fs::path& folder, std::string_view kind, 
 /// Makes constants of the inputs whose contents some parameter depends on.
 void freeze_parameters(Graph& graph, std::vector<Tensor>& inputs) {
   std::set<ValueId> needed;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    for (const Parameter& parameter : node->parameters) needed.insert(parameter.value);
-    if (!needed.contains(node->outputs[0]) || node->op.as<ShapeOf>() != nullptr) continue;
-    needed.insert(node->inputs.begin(), node->inputs.end());
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    for (const Parameter& parameter : node.parameters) needed.insert(parameter.value);
+    if (!needed.contains(node.outputs[0]) || node.op.as<ShapeOf>() != nullptr) continue;
+    needed.insert(node.inputs.begin(), node.inputs.end());
   }
   for (auto i = std::ssize(inputs); i-- > 0;) {
     if (!needed.contains(graph.inputs[i].value)) continue;

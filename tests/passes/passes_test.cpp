@@ -290,15 +290,17 @@ TEST_F(Fp16, CoversTheBodyButNotSumsOrDecoding) {
   EXPECT_EQ(result.values[first[Conv::kBias]].constant.type(), DataType::kFloat32);
 }
 
-TEST_F(Fp16, LeavesWeightsThatWouldOverflowAndSaysSo) {
-  const ValueId weights = random({4, 4, 1, 1}, 1e6);
-  const ValueId y = add(Conv{}, {x, weights});
-  result = with_outputs({y});
-  const CapturedLog log;
-  assign_fp16(result);
-  EXPECT_EQ(result.values[weights].constant.type(), DataType::kFloat32);
-  EXPECT_FALSE(result.values[y].half);
-  EXPECT_TRUE(log.contains("Conv 'Conv0' stays in FP32"));
+TEST_F(Fp16, LeavesWeightsThatWouldOverflowOrVanishAndSaysSo) {
+  for (const float scale : {1e6F, 1e-6F}) {
+    const ValueId weights = random({4, 4, 1, 1}, scale);
+    const ValueId y = add(Conv{}, {x, weights});
+    result = with_outputs({y});
+    const CapturedLog log;
+    assign_fp16(result);
+    EXPECT_EQ(result.values[weights].constant.type(), DataType::kFloat32);
+    EXPECT_FALSE(result.values[y].half);
+    EXPECT_TRUE(log.contains("' stays in FP32"));
+  }
 }
 
 }  // namespace

@@ -16,9 +16,9 @@ std::shared_ptr<void> allocate_huge(size_t bytes) {
   constexpr size_t kHugePage = size_t{2} << 20;
   if (bytes < kHugePage) return allocate_aligned(bytes);
   size_t space = round_up(bytes, kHugePage) + kHugePage;
-  const std::shared_ptr<void> owner = allocate_aligned(space);
+  std::shared_ptr<void> owner = allocate_aligned(space);
   void* start = owner.get();
-  return {owner, std::align(kHugePage, bytes, start, space)};
+  return {std::move(owner), std::align(kHugePage, bytes, start, space)};
 }
 
 int64_t in_whole_lines(int64_t floats) { return round_up(floats, kCacheLineFloats); }

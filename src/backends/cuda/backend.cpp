@@ -61,6 +61,18 @@ class CudaBackend final : public Backend {
 
 bool has_driver() { return driver_version() > 0; }
 
+bool driver_loads(const std::string& compiler) {
+  return std::atoi(compiler.c_str()) <= driver_version() / 1000;
+}
+
+void require_usable_compiler() {
+  if (driver_loads(compiler_version())) return;
+  fail(Fault::kSystem,
+       "the driver is for CUDA {0} and cannot load what NVRTC {1} compiles; install NVRTC {0} or update the "
+       "driver",
+       driver_version() / 1000, compiler_version());
+}
+
 Target target_of_device(int ordinal) {
   const int architecture = 10 * device_attribute(ordinal, DeviceAttribute::kMajorVersion) +
                            device_attribute(ordinal, DeviceAttribute::kMinorVersion);

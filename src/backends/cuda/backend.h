@@ -24,6 +24,10 @@ Target target_of_device(int ordinal);
 Target typical_target(int architecture);
 /// Such as "13.0". Fails, saying how to get it, if NVRTC is not installed.
 std::string compiler_version();
+/// Whether the driver is new enough for the machine code of a compiler of this version.
+bool driver_loads(const std::string& compiler);
+/// Fails, with the remedy, unless NVRTC is installed and the driver loads what it makes.
+void require_usable_compiler();
 
 /// Without an ordinal the back end plans and compiles, but cannot load.
 std::unique_ptr<Backend> create_backend(const Target& target, std::optional<int> ordinal);

@@ -11,15 +11,19 @@
 
 namespace kiln {
 
-Op Op::make(std::string_view name, Attributes attributes) {
+std::span<const Op> Op::all() {
   static const Op kDefaults[] = {
       BatchNorm{}, Binary{},    Cast{},   Concat{},    Conv{},  ConvTranspose{}, Expand{},
       Flatten{},   Gather{},    Linear{}, MatMul{},    Pad{},   Pool{},          Reduce{},
       Reorg{},     Reshape{},   Resize{}, ShapeOf{},   Slice{}, Softmax{},       Split{},
       Squeeze{},   Transpose{}, Unary{},  Unsqueeze{}, Where{},
   };
-  const Op* found = std::ranges::find(kDefaults, name, &Op::name);
-  if (found == std::end(kDefaults)) fail("the operator '{}' is not known", name);
+  return kDefaults;
+}
+
+Op Op::make(std::string_view name, Attributes attributes) {
+  const auto found = std::ranges::find(all(), name, &Op::name);
+  if (found == all().end()) fail("the operator '{}' is not known", name);
   return found->with(std::move(attributes));
 }
 

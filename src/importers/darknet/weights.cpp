@@ -24,7 +24,7 @@ int64_t byte_size(std::span<const WeightSlot> slots, const Graph& graph) {
 
 void make_up_weights(MissingWeights how, std::span<const WeightSlot> slots, Graph& graph) {
   if (how == MissingWeights::kRefuse && !slots.empty()) {
-    fail("a Darknet cfg needs its weights file as well, or --random-weights if it is only to be timed");
+    fail("a Darknet cfg needs its weights file as well; only `kiln build --random-weights` does without");
   }
   if (const int64_t total = byte_size(slots, graph); total > kMostMadeUpBytes) {
     fail("its weights would take {} MiB; without a weights file the limit is {} MiB", total >> 20,

@@ -36,8 +36,8 @@ struct GroupTile {
   int64_t staging_bytes() const { return rows() * columns * kHalfBytes; }
   int64_t box_columns() const { return columns % 64 == 0 ? 64 : 32; }
   /// On the tensor cores, for so many terms of its sums. Narrow tiles wait for their inputs instead.
-  double product_cycles(int64_t terms) const {
-    return static_cast<double>(row_blocks * terms / kMmaTerms * std::max(columns / 2, 16 + columns / 4));
+  int64_t product_cycles(int64_t terms) const {
+    return row_blocks * terms / kMmaTerms * std::max(columns / 2, 16 + columns / 4);
   }
   /// As rectangles of pixels, how many cover the output.
   int64_t image_tiles(const ConvProblem& conv, int64_t batch) const;
