@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/thread_pool.h"
 #include "builder/builder.h"
 #include "engine/device.h"
 #include "engine/random_graph.h"
@@ -179,8 +180,8 @@ TEST_P(OnDevice, TheSameInputsGiveTheSameBytes) {
 
 TEST_P(OnDevice, RandomGraphsMatchTheReference) {
   // Each graph costs a GPU its own kernels, which take a while to compile.
-  const uint64_t count = options.device == "cpu" ? 500 : 60;
-  for (uint64_t seed = 0; seed < count && !HasFailure(); ++seed) {
+  ThreadPool().for_each(options.device == "cpu" ? 500 : 60, [&](int64_t seed, int /*thread*/) {
+    if (HasFailure()) return;
     const GraphWriter writer = random_graph(seed, 4);
     SCOPED_TRACE(fmt::format("seed {}\n{}", seed, to_string(writer.graph())));
     const Engine engine = build(writer, options);
@@ -191,7 +192,7 @@ TEST_P(OnDevice, RandomGraphsMatchTheReference) {
                                kFp32Tolerance);
       input.shape[0] -= 3;
     } while (input.batch_axis && input.shape[0] > 0);
-  }
+  });
 }
 
 INSTANTIATE_TEST_SUITE_P(All, OnDevice,

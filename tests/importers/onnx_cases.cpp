@@ -1,8 +1,10 @@
 #include "importers/onnx_cases.h"
 
+#include <atomic>
 #include <ranges>
 #include <set>
 
+#include "base/thread_pool.h"
 #include "graph/ops/reshaping.h"
 #include "importers/onnx/tensors.h"
 #include "onnx/schema.pb.h"
@@ -32,11 +34,11 @@ fs::path cases_folder() {
   return folder != nullptr ? folder : "/usr/share/libonnx-testdata/data";
 }
 
-std::set<std::string> case_names() {
-  std::set<std::string> names;
+std::vector<std::string> case_names() {
+  std::vector<std::string> names;
   for (const char* suite : {"node", "pytorch-converted", "pytorch-operator", "simple"}) {
     for (const fs::directory_entry& entry : fs::directory_iterator(cases_folder() / suite)) {
-      names.insert((suite / entry.path().filename()).string());
+      names.push_back((suite / entry.path().filename()).string());
     }
   }
   return names;
@@ -103,19 +105,21 @@ void expect_case_passes(const OnnxCase& loaded, const RunOnnxCase& run) {
 
 void expect_onnx_cases_pass(const RunOnnxCase& run) {
   if (!fs::is_directory(cases_folder())) GTEST_SKIP() << "libonnx-testdata is not installed";
-  int supported = 0;
-  for (const std::string& name : case_names()) {
-    if (std::ranges::count(kLeftOut, name) > 0) continue;
-    SCOPED_TRACE(name);
+  std::atomic<int> supported = 0;
+  const std::vector<std::string> names = case_names();
+  // On a GPU most of the time goes into compiling.
+  ThreadPool().for_each(std::ssize(names), [&](int64_t index, int /*thread*/) {
+    if (std::ranges::count(kLeftOut, names[index]) > 0) return;
+    SCOPED_TRACE(names[index]);
     try {
-      const std::optional<OnnxCase> loaded = load_case(name);
-      if (!loaded) continue;
+      const std::optional<OnnxCase> loaded = load_case(names[index]);
+      if (!loaded) return;
       ++supported;
       expect_case_passes(*loaded, run);
     } catch (const Error& error) {
       ADD_FAILURE() << error.what();
     }
-  }
+  });
   EXPECT_GE(supported, kFewestSupported);
 }
 
