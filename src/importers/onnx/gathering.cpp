@@ -3,6 +3,7 @@
 
 #include "graph/ops/sampling.h"
 #include "importers/onnx/operators.h"
+#include "importers/onnx/shape_arithmetic.h"
 
 namespace kiln::onnx {
 namespace {
@@ -10,6 +11,23 @@ namespace {
 /// The operator takes ONNX's inputs as they are, and these attributes under the same names.
 Converter as_it_is(const Op& op, const Names& attributes) {
   return [=](SourceNode& node) { return node.add(op.with(node.take_all(attributes)), node.inputs()); };
+}
+
+Converter scatter(const Op& op, const Names& attributes) {
+  return [=](SourceNode& node) {
+    const Op plain = op.with(node.take_all(attributes));
+    const Names reductions = {"none", "add", "mul", "max", "min", "mean"};
+    const std::string reduction(reductions[node.take_choice("reduction", reductions)]);
+    if (reduction != "mean") return node.add(plain.with({{"reduction", reduction}}), node.inputs());
+
+    if (!is_float(node.type_of(node.input(0)))) fail("reduction=mean needs floating-point data");
+    const auto ones_for = [&](size_t input) {
+      return node.add(Expand{}, {node.scalar(1)}, {{"shape", sizes(node, node.input(input))}});
+    };
+    const Op sum = plain.with({{"reduction", "add"}});
+    const ValueId counts = node.add(sum, {ones_for(0), node.input(1), ones_for(2)});
+    return node.binary(BinaryFunction::kDiv, node.add(sum, node.inputs()), counts);
+  };
 }
 
 ValueId grid_sample(SourceNode& node) {
@@ -42,8 +60,8 @@ std::span<const Rule> gathering_rules() {
       {"GridSample", {2, 2}, grid_sample, "Floating-point only; up to 3 spatial axes"},
       {"RoiAlign", {3, 3}, roi_align, "`sampling_ratio` up to 256"},
       {"Scatter", {3, 3}, as_it_is(ScatterElements{}, {"axis"})},
-      {"ScatterElements", {3, 3}, as_it_is(ScatterElements{}, {"axis", "reduction"})},
-      {"ScatterND", {3, 3}, as_it_is(ScatterND{}, {"reduction"})},
+      {"ScatterElements", {3, 3}, scatter(ScatterElements{}, {"axis"}), "No `mean` of integers"},
+      {"ScatterND", {3, 3}, scatter(ScatterND{}, {}), "No `mean` of integers"},
   };
   return kRules;
 }
