@@ -27,6 +27,10 @@ struct Kernel {
   std::function<std::vector<Tensor>()> pack;
   /// Optional: the second argument.
   std::function<TensorMaps(const Arguments&)> map;
+  /// The size of Arguments::workspace, for the largest batch.
+  int64_t workspace_bytes = 0;
+  /// Optional: the blocks of an earlier launch, which has Arguments::is_preparing set.
+  std::function<int64_t(int64_t batch)> preparing_tiles;
 };
 
 }  // namespace kiln::cuda

@@ -92,15 +92,20 @@ class CudaExecutor final : public Executor {
  public:
   explicit CudaExecutor(const CudaProgram& program)
       : program_(program), gpu_(program.gpu()), plan_(program.plan()), buffers_(program.constants()) {
-    // The arena comes first, then the device's copies of the inputs and outputs.
+    // The arena comes first, then the device's copies of the inputs and outputs, then the workspace.
     partition_.add(plan_.arena_bytes);
     Ints offsets;
     for (const Buffer& buffer : plan_.buffers) {
       const bool is_port = buffer.kind == Buffer::Kind::kInput || buffer.kind == Buffer::Kind::kOutput;
       offsets.push_back(is_port ? partition_.add(buffer.bytes.at(plan_.max_batch)) : buffer.place);
     }
+    int64_t workspace_bytes = 0;
+    for (size_t step = 0; step < plan_.steps.size(); ++step)
+      workspace_bytes = std::max(workspace_bytes, program.kernel(step).workspace_bytes);
+    const int64_t workspace_offset = partition_.add(workspace_bytes);
     const Gpu::Scope scope(gpu_);
     memory_ = gpu_.allocate(partition_.bytes, "the activations");
+    workspace_ = memory_.get() + workspace_offset;
     for (size_t i = 0; i < buffers_.size(); ++i) {
       if (plan_.buffers[i].kind != Buffer::Kind::kConstant) buffers_[i] = memory_.get() + offsets[i];
     }
@@ -169,26 +174,35 @@ class CudaExecutor final : public Executor {
     const Step& step = plan_.steps[index];
     const LoadedKernel& kernel = program_.kernel(index);
     KILN_CHECK(step.inputs.size() <= kMaxInputs);
-    Arguments arguments = {.output = address_of(step.outputs[0]), .batch = static_cast<int>(batch_)};
+    Arguments arguments = {
+        .output = address_of(step.outputs[0]), .batch = static_cast<int>(batch_), .workspace = workspace_};
     for (size_t i = 0; i < step.inputs.size(); ++i) arguments.inputs[i] = address_of(step.inputs[i]);
     std::ranges::copy(kernel.tables, arguments.tables);
 
     with_subject(fmt::format("{} '{}' ({})", step.op.name(), step.name, step.tactic), [&] {
-      int64_t blocks = kernel.tiles(batch_);
-      if (kernel.resident_blocks > 0)
-        blocks = std::min<int64_t>(blocks, kernel.resident_blocks * gpu_.multiprocessors());
-      if (blocks > std::numeric_limits<int>::max()) fail("it is too large for one launch");
-      TensorMaps maps = kernel.map ? kernel.map(arguments) : TensorMaps();
-      const LaunchAttribute overlap = {LaunchAttribute::Id::kProgrammaticSerialization, {1}};
-      const LaunchConfig config = {.grid = {static_cast<unsigned>(blocks), 1, 1},
-                                   .block = {static_cast<unsigned>(kernel.threads), 1, 1},
-                                   .shared_bytes = static_cast<unsigned>(kernel.shared_bytes),
-                                   .stream = stream_.get(),
-                                   .attributes = &overlap,
-                                   .attribute_count = gpu_.overlaps_kernels() ? 1U : 0U};
-      void* parameters[] = {&arguments, &maps};
-      driver().launch(&config, kernel.function, parameters, nullptr);
+      if (kernel.preparing_tiles) {
+        Arguments preparing = arguments;
+        preparing.is_preparing = true;
+        launch(kernel, preparing, kernel.preparing_tiles(batch_));
+      }
+      launch(kernel, arguments, kernel.tiles(batch_));
     });
+  }
+
+  void launch(const LoadedKernel& kernel, Arguments arguments, int64_t blocks) const {
+    if (kernel.resident_blocks > 0)
+      blocks = std::min<int64_t>(blocks, kernel.resident_blocks * gpu_.multiprocessors());
+    if (blocks > std::numeric_limits<int>::max()) fail("it is too large for one launch");
+    TensorMaps maps = kernel.map ? kernel.map(arguments) : TensorMaps();
+    const LaunchAttribute overlap = {LaunchAttribute::Id::kProgrammaticSerialization, {1}};
+    const LaunchConfig config = {.grid = {static_cast<unsigned>(blocks), 1, 1},
+                                 .block = {static_cast<unsigned>(kernel.threads), 1, 1},
+                                 .shared_bytes = static_cast<unsigned>(kernel.shared_bytes),
+                                 .stream = stream_.get(),
+                                 .attributes = &overlap,
+                                 .attribute_count = gpu_.overlaps_kernels() ? 1U : 0U};
+    void* parameters[] = {&arguments, &maps};
+    driver().launch(&config, kernel.function, parameters, nullptr);
   }
 
   /// Milliseconds for each launch.
@@ -208,6 +222,7 @@ class CudaExecutor final : public Executor {
   Partition partition_;
   Owned<std::byte*> memory_;
   std::vector<std::byte*> buffers_;
+  std::byte* workspace_ = nullptr;
   Owned<StreamHandle> stream_;
   Owned<EventHandle> start_;
   Owned<EventHandle> end_;

@@ -13,6 +13,10 @@ struct Arguments {
   /// What the tactic prepared at load, such as packed weights.
   void* tables[kMaxTables];
   int batch;
+  /// Whether this is the first launch of a kernel that has two.
+  bool is_preparing;
+  /// Scratch memory that all steps share. It holds garbage when a step starts.
+  void* workspace;
 };
 
 /// The positions in Arguments::inputs of a convolution's operands, and in Arguments::tables of those packed.
