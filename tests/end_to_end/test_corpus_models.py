@@ -8,9 +8,13 @@ from corpus_case import CorpusCase
 
 CASES = [
     "fastestdet",
+    "lenet-mnist",
     "mobilenet-v1-0.25",
+    "mtcnn-det1",
+    "mtcnn-det2",
     "selfie-segmentation",
     "super-resolution",
+    "wechat-qr-detect",
     "yolo-fastest-1.1",
     "yoloface-50k",
     "yunet-n-dynamic",
@@ -29,7 +33,7 @@ def ending_with_first_sample(array, batch):
 
 
 def test_matches_reference(kiln, case, target, report_figure):
-    engine = kiln.build(case.model_files, target, *case.shape_flags)
+    engine = kiln.build(case.model_files, target, *case.flags)
     outputs = kiln.run(engine, case.inputs(), target)
     error = assert_outputs_match(outputs, case.outputs(), target.tolerance)
     report_figure(f"relative L2 error {error:.1e}")
@@ -37,7 +41,7 @@ def test_matches_reference(kiln, case, target, report_figure):
 
 
 def test_serves_batches_up_to_its_maximum(kiln, case, target):
-    engine = kiln.build(case.model_files, target, *case.shape_flags, "--batch", MAX_BATCH)
+    engine = kiln.build(case.model_files, target, *case.flags, "--batch", MAX_BATCH)
     expected = {name: array[:1] for name, array in case.outputs().items()}
     for batch in (1, 3, MAX_BATCH):
         inputs = {name: ending_with_first_sample(x, batch) for name, x in case.inputs().items()}
