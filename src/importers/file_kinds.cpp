@@ -17,7 +17,7 @@ struct Signature {
 };
 
 constexpr std::string_view kTensorRt = "a TensorRT engine, which only TensorRT reads: give the model instead";
-constexpr std::string_view kCaffe = "part of a Caffe model, which is not supported";
+constexpr std::string_view kUffText = "the text form of a UFF model: give the binary .uff file instead";
 constexpr std::string_view kWebPage = "a web page: the download may have failed";
 constexpr std::string_view kUtf16 = "UTF-16 text: save it as UTF-8";
 
@@ -40,11 +40,10 @@ constexpr Signature kSignatures[] = {
     {kHasNearStart, "<!DOCTYPE html", kWebPage},
     {kHasNearStart, "<!doctype html", kWebPage},
     {kHasNearStart, "<html", kWebPage},
-    {kHasNearStart, "layer {", kCaffe},
-    {kHasNearStart, "layers {", kCaffe},
-    {kExtension, ".prototxt", kCaffe},
-    {kExtension, ".caffemodel", kCaffe},
-    {kExtension, ".uff", "a UFF model, which is not supported"},
+    {kHasNearStart, "descriptor_core_version:", kUffText},
+    {kExtension, ".caffemodel", "Caffe weights: give the prototxt first, then the weights"},
+    {kExtension, ".tlt", "a TAO training checkpoint: export it with TAO, to .etlt or ONNX"},
+    {kExtension, ".pb", "a TensorFlow graph: convert it to ONNX"},
 };
 
 bool matches(const Signature& signature, const std::filesystem::path& path, std::string_view bytes) {

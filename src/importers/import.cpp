@@ -3,9 +3,12 @@
 #include <fmt/format.h>
 
 #include "base/hash.h"
+#include "importers/caffe/import.h"
 #include "importers/darknet/import.h"
 #include "importers/file_kinds.h"
 #include "importers/onnx/import.h"
+#include "importers/tao/import.h"
+#include "importers/uff/import.h"
 
 namespace kiln {
 namespace {
@@ -13,6 +16,9 @@ namespace {
 constexpr ModelFormat kFormats[] = {
     {"onnx", "an ONNX model", onnx::recognises, onnx::read_model},
     {"darknet", "a Darknet cfg", darknet::recognises, darknet::read_model},
+    {"caffe", "a Caffe prototxt", caffe::recognises, caffe::read_model},
+    {"uff", "a UFF model", uff::recognises, uff::read_model},
+    {"etlt", "a TAO .etlt model", tao::recognises, tao::read_model},
 };
 
 const ModelFormat* format_of(std::string_view bytes) {
@@ -31,7 +37,7 @@ std::string file_kind_hint(const std::filesystem::path& path, std::string_view b
 }
 
 ImportedModel import_model(const std::filesystem::path& model, const std::filesystem::path& weights,
-                           MissingWeights missing_weights) {
+                           MissingWeights missing_weights, const ImportOptions& options) {
   const FileContents file = read_file(model);
   const ModelFormat* format = format_of(file.bytes);
   if (format == nullptr) {
@@ -39,7 +45,7 @@ ImportedModel import_model(const std::filesystem::path& model, const std::filesy
     for (const ModelFormat& each : kFormats) known.push_back(each.description);
     fail("{}: this is not {}{}", model.string(), fmt::join(known, " or "), file_kind_hint(model, file.bytes));
   }
-  ImportedModel imported = format->read({model, file.bytes, weights, missing_weights});
+  ImportedModel imported = format->read({model, file.bytes, weights, missing_weights, options});
   with_subject(model.string(), [&] { verify(imported.graph); });
   imported.graph.metadata["format"] = format->name;
   imported.model_hash = content_hash(file.bytes);

@@ -15,6 +15,7 @@ from models import (
     write_graph,
     write_small_network,
 )
+from uff_networks import detectnet
 
 DAMAGE = {
     "missing": lambda path, good: None,
@@ -59,6 +60,13 @@ def assert_refused(kiln, tmp_path):
 @damages()
 def test_damaged_onnx(assert_refused, damaged, tmp_path):
     model = damaged(write_small_network(tmp_path / "good.onnx"))
+    assert_refused(model, "build", model, *OUTPUT)
+    assert_refused(model, "inspect", model)
+
+
+@damages()
+def test_damaged_uff(assert_refused, damaged, tmp_path):
+    model = damaged(detectnet(random_array(1, 3, 16, 16)).save(tmp_path / "good.uff"))
     assert_refused(model, "build", model, *OUTPUT)
     assert_refused(model, "inspect", model)
 
