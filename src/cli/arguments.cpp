@@ -1,6 +1,7 @@
 #include "cli/arguments.h"
 
 #include <charconv>
+#include <cstdlib>
 #include <optional>
 
 #include "cli/console.h"
@@ -86,11 +87,17 @@ Argument engine_argument(std::filesystem::path& engine) {
 }
 
 Argument model_or_engine_argument(ModelFiles& files) {
-  return {"MODEL_OR_ENGINE", "", "An ONNX file, a Darknet cfg or an engine", read_path(files.model), true};
+  return {"MODEL_OR_ENGINE", "", "A model, as for 'kiln build', or an engine", read_path(files.model), true};
 }
 
 Argument weights_argument(ModelFiles& files) {
-  return {"WEIGHTS", "", "The weights of a Darknet cfg", read_path(files.weights)};
+  return {"WEIGHTS", "", "The weights of a Darknet cfg or a Caffe prototxt", read_path(files.weights)};
+}
+
+Argument key_flag(ModelFiles& files) {
+  if (const char* key = std::getenv("KILN_KEY")) files.key = key;
+  return {"--key", "KEY", "The key of an .etlt model (default: $KILN_KEY)",
+          [&files](const std::string& word) { files.key = word; }};
 }
 
 Argument device_flag(std::string& device) {

@@ -22,6 +22,8 @@ Reader read_batch(int64_t& target);
 Argument engine_argument(std::filesystem::path& engine);
 Argument model_or_engine_argument(ModelFiles& files);
 Argument weights_argument(ModelFiles& files);
+/// Also gives the key its default, from the environment, where other users cannot see it.
+Argument key_flag(ModelFiles& files);
 
 Argument device_flag(std::string& device);
 Argument threads_flag(ContextOptions& options);

@@ -21,20 +21,24 @@ class BuildCommand : public Command {
     device.help = "auto (default), cpu, cuda, cuda:N, or a kind of GPU such as sm_90";
     return {"build",
             "Turn a model into an engine file",
-            {{"MODEL", "", "An ONNX file or a Darknet cfg", read_path(files_.model), true},
+            {{"MODEL", "", "An ONNX, UFF or .etlt file, a Darknet cfg or a Caffe prototxt",
+              read_path(files_.model), true},
              weights_argument(files_),
              {"-o", "ENGINE", "The engine file to write", read_path(engine_path_), true},
+             key_flag(files_),
              device,
              precision_flag(options_),
              max_batch_flag(options_),
              shape_flag(options_),
              output_flag(options_),
              io_flag(options_),
-             {"--random-weights", "", "Make up the weights of a cfg, for timing",
+             {"--random-weights", "", "Make up the weights of a cfg or prototxt, for timing",
               read_switch(options_.random_weights)},
              json_flag(json_)},
             {"kiln build model.onnx -o model.engine --precision fp16 --batch 8",
-             "kiln build yolov4.cfg yolov4.weights -o yolov4.engine --shape 1x3x544x960"}};
+             "kiln build yolov4.cfg yolov4.weights -o yolov4.engine --shape 1x3x544x960",
+             "kiln build resnet10.prototxt resnet10.caffemodel -o resnet10.engine",
+             "kiln build dashcamnet.etlt --key tlt_encode -o dashcamnet.engine"}};
   }
 
   ExitStatus run() override {

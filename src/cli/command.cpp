@@ -4,6 +4,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
+#include <span>
 
 #include "cli/console.h"
 #include "kiln/process.h"
@@ -48,6 +49,23 @@ class CommandParser {
     for (CLI::Option* option : parser_->parse_order()) {
       if (option->get_positional()) break;
       option->allow_extra_args(false);
+    }
+  }
+
+  /// CLI11 takes whatever follows a flag for its value, even the next flag.
+  void require_values(std::span<char* const> words) const {
+    const auto find_flag = [&](std::string_view word) {
+      return word.starts_with('-') ? std::ranges::find(usage_.arguments, word, &Argument::name)
+                                   : usage_.arguments.end();
+    };
+    for (size_t i = 1; i < words.size() && std::string_view(words[i - 1]) != "--"; ++i) {
+      const auto flag = find_flag(words[i - 1]);
+      const std::string_view next = words[i];
+      if (flag == usage_.arguments.end() || flag->placeholder.empty()) continue;
+      if (next.starts_with("--") || find_flag(next) != usage_.arguments.end()) {
+        fail(Fault::kCaller, "{} needs a value, {}, but a flag follows it (see 'kiln {} --help')", flag->name,
+             flag->placeholder, usage_.name);
+      }
     }
   }
 
@@ -109,6 +127,7 @@ Command* parse_command_line(int argc, char** argv, const std::vector<std::unique
     } catch (const CLI::RequiredError&) {
       if (called() == parsers.end()) throw;
     }
+    called()->require_values({argv, static_cast<size_t>(argc)});
     called()->limit_early_lists();
     program.parse(argc, argv);
     return called()->read_arguments();

@@ -80,7 +80,7 @@ class InspectCommand : public Command {
     return {"inspect",
             "Show the layers, shapes and recipe of a model or an engine",
             {model_or_engine_argument(files_), recorded(weights_argument(files_), model_arguments_),
-             recorded(shape_flag(options_), model_arguments_),
+             recorded(key_flag(files_), model_arguments_), recorded(shape_flag(options_), model_arguments_),
              recorded(max_batch_flag(options_), model_arguments_),
              recorded(output_flag(options_), model_arguments_), json_flag(json_)},
             {"kiln inspect model.engine", "kiln inspect yolov4.cfg --shape 1x3x544x960"}};

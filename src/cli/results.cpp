@@ -1,9 +1,21 @@
 #include "cli/results.h"
 
+#include <fmt/format.h>
+
 #include "cli/console.h"
 #include "cli/text.h"
 
 namespace kiln::cli {
+namespace {
+
+std::string variable_sizes(const TensorInfo& tensor) {
+  if (tensor.counted_axis) return fmt::format("at most; the data decides axis {}", *tensor.counted_axis);
+  if (tensor.open_axes.empty()) return {};
+  return fmt::format("or any size along {} {}", tensor.open_axes.size() == 1 ? "axis" : "axes",
+                     fmt::join(tensor.open_axes, ", "));
+}
+
+}  // namespace
 
 std::string to_line(const Json& value) { return value.dump(-1, ' ', true, Json::error_handler_t::replace); }
 
@@ -26,6 +38,8 @@ Json json_of(const std::vector<TensorInfo>& tensors) {
   Json list = Json::array();
   for (const TensorInfo& tensor : tensors) {
     list.push_back({{"name", tensor.name}, {"type", to_string(tensor.type)}, {"shape", tensor.shape}});
+    if (!tensor.open_axes.empty()) list.back()["open_axes"] = tensor.open_axes;
+    if (tensor.counted_axis) list.back()["counted_axis"] = *tensor.counted_axis;
   }
   return list;
 }
@@ -42,10 +56,11 @@ Json json_of(const LayerInfo& layer) {
 
 std::string inputs_and_outputs_table(const std::vector<TensorInfo>& inputs,
                                      const std::vector<TensorInfo>& outputs) {
-  Table table({{""}, {"Name"}, {"Type"}, {"Shape"}});
+  Table table({{""}, {"Name"}, {"Type"}, {"Shape"}, {""}});
   for (const auto& [role, tensors] : {std::pair("input", &inputs), std::pair("output", &outputs)}) {
     for (const TensorInfo& tensor : *tensors) {
-      table.add_row({role, tensor.name, std::string(to_string(tensor.type)), to_string(tensor.shape)});
+      table.add_row({role, tensor.name, std::string(to_string(tensor.type)), to_string(tensor.shape),
+                     variable_sizes(tensor)});
     }
   }
   return table.to_string();

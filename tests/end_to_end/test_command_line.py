@@ -2,8 +2,17 @@
 
 import numpy as np
 import pytest
+from onnx import helper
 
-from models import DEMO_CFG, DEMO_HEAD_SHAPES, DEMO_INPUT_SHAPE, DEMO_WEIGHTS, random_array
+from models import (
+    DEMO_CFG,
+    DEMO_HEAD_SHAPES,
+    DEMO_INPUT_SHAPE,
+    DEMO_WEIGHTS,
+    random_array,
+    write_graph,
+)
+from targets import CPU_FP32
 
 COMMANDS = ["build", "run", "bench", "inspect", "detect"]
 BUILD = ["build", DEMO_CFG, DEMO_WEIGHTS, "-o", "out.engine"]
@@ -24,6 +33,10 @@ WRONG_CALLS = {
     "inspect without a file": ["inspect"],
     "detect without data": ["detect", DEMO_CFG, DEMO_WEIGHTS],
     "threshold in words": ["detect", DEMO_CFG, DEMO_WEIGHTS, "--data", ".", "--threshold", "high"],
+    "flag for a list's value": ["detect", DEMO_CFG, DEMO_WEIGHTS, "--data", "--threshold", "2"],
+    "flag for a value": ["build", DEMO_CFG, DEMO_WEIGHTS, "-o", "--json"],
+    "short flag for a value": [*BUILD, "--output", "-o"],
+    "key without a value": [*BUILD, "--key"],
 }
 
 
@@ -100,6 +113,22 @@ def test_run_needs_no_name_for_a_sole_input(kiln, demo_engine, tmp_path):
 def test_run_refuses_a_wrong_shape(kiln, demo_engine, tmp_path, shape):
     np.save(tmp_path / "x.npy", random_array(*shape))
     assert "data" in kiln.error("run", demo_engine, "--input", "x.npy", "--save", "out")
+
+
+def test_open_axes_are_shown_and_take_other_sizes(kiln, tmp_path):
+    nodes = [helper.make_node("Neg", ["x"], ["y"])]
+    model = write_graph(tmp_path / "open.onnx", nodes, ["x"], ["y"], ["n", 4, "h", "w"])
+    engine = kiln.build([model], CPU_FP32, "--shape", "1x4x6x6")
+    assert kiln.json("inspect", engine)["inputs"][0]["open_axes"] == [2, 3]
+    assert "any size along axes 2, 3" in kiln.call("inspect", engine).stdout
+    x = random_array(1, 4, 9, 5)
+    assert np.array_equal(kiln.run(engine, {"x": x}, CPU_FP32)["y"], -x)
+
+
+def test_value_that_looks_like_a_flag_goes_after_an_equals_sign(kiln, demo_engine, tmp_path):
+    np.save(tmp_path / "x.npy", random_array(1, *DEMO_INPUT_SHAPE))
+    kiln.call("run", demo_engine, "--input", "x.npy", "--save=--odd")
+    assert (tmp_path / "--odd" / "conv_20.npy").exists()
 
 
 def test_run_refuses_an_unknown_input(kiln, demo_engine, tmp_path):
