@@ -9,10 +9,12 @@
 
 namespace kiln {
 
-/// A trained network: an ONNX file, or a Darknet cfg with its weights.
+/// A trained network: an ONNX, UFF or TAO .etlt file, or a Darknet cfg or Caffe prototxt with its weights.
 struct ModelFiles {
   std::filesystem::path model;
   std::filesystem::path weights;
+  /// The key of an encrypted model. It goes into no engine and no message.
+  std::string key;
 };
 
 enum class Precision { kFp32, kFp16 };

@@ -22,6 +22,11 @@ struct TensorInfo {
   std::optional<int> batch_axis;
   /// Whether IoFormat::kFp16Nhwc moved the model's axis 1 to the end.
   bool is_moved_to_nhwc = false;
+  /// Inputs only: the axes, other than the batch, along which a run may have any size. `shape` is the one
+  /// that the engine was built for; another is planned on its first use.
+  std::vector<int> open_axes;
+  /// Outputs only: the axis whose size depends on the data, if any. `shape` has its upper bound.
+  std::optional<int> counted_axis;
 };
 
 /// One node of a model, or one step of an engine's plan.

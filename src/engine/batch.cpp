@@ -97,6 +97,15 @@ bool may_cut_short(const BatchedGraph& traced, const Node& node, size_t axis) {
   return true;
 }
 
+bool works_along_growing_axis(const BatchedGraph& traced, const Node& node) {
+  const TensorTypes types = traced.graph.types_of(node.inputs);
+  for (size_t i = 0; i < types.size(); ++i) {
+    const Extents& shape = traced.shapes[node.inputs[i]];
+    if (grows(shape) && node.op.works_along(types, i, growing_axis(shape))) return true;
+  }
+  return false;
+}
+
 void require_any_batch_works(const BatchedGraph& traced) {
   for (const Node& node : traced.graph.nodes) {
     const Extents& input = traced.shapes[node.inputs[0]];
@@ -105,7 +114,8 @@ void require_any_batch_works(const BatchedGraph& traced) {
     const bool works = grows(input)
                            ? may_cut_short(traced, node, growing_axis(input))
                            : node.op.as<Resize>() == nullptr || !grows(traced.shapes[node.outputs[0]]);
-    if (weights_grow || !works) fail("{} works across the samples", node.subject());
+    if (weights_grow || !works || works_along_growing_axis(traced, node))
+      fail("{} works across the samples", node.subject());
   }
 }
 
@@ -128,12 +138,16 @@ bool keeps_samples_apart(const BatchedGraph& traced, const Node& node) {
   return reads_samples || !grows(output) || node.op.as<Expand>() != nullptr;
 }
 
-/// A model that was exported for one batch size says nothing about others, and may run at them and mix
-/// samples up. It is trusted only if it provably gives each sample's results, one after the other.
-void require_samples_apart(const BatchedGraph& traced) {
+void require_nodes_keep_samples_apart(const BatchedGraph& traced) {
   for (const Node& node : traced.graph.nodes) {
     if (!keeps_samples_apart(traced, node)) fail("{} does not keep the samples apart", node.subject());
   }
+}
+
+/// A model that was exported for one batch size says nothing about others, and may run at them and mix
+/// samples up. It is trusted only if it provably gives each sample's results, one after the other.
+void require_samples_apart(const BatchedGraph& traced) {
+  require_nodes_keep_samples_apart(traced);
   for (const Port& port : traced.graph.outputs) {
     const Extents& shape = traced.shapes[port.value];
     if (shape.empty() || growing_axis(shape) != 0)
@@ -206,6 +220,12 @@ std::vector<Shape> with_batch(const Graph& graph, std::vector<Shape> shapes, int
   return shapes;
 }
 
+BatchedGraph trace_separate_samples(const Graph& graph, const std::vector<Shape>& input_shapes) {
+  BatchedGraph traced = trace(graph, lower(graph, input_shapes, false), input_shapes, false);
+  require_nodes_keep_samples_apart(traced);
+  return traced;
+}
+
 BatchedGraph lower_for_batches(const Graph& graph, const std::vector<Shape>& input_shapes, bool keep_fp16) {
   const int64_t batch = !graph.inputs.empty() && carries_batch(graph, 0) ? input_shapes[0][0] : 1;
   if (batch <= 1) return untraced(lower(graph, input_shapes, keep_fp16), Batching::kFixed, 1, {});
@@ -225,8 +245,9 @@ BatchedGraph lower_for_batches(const Graph& graph, const std::vector<Shape>& inp
 
   if (largest && declared == batch) return untraced(std::move(*largest), Batching::kFixed, batch, {});
   if (largest && declared == kOpenSize) {
-    return untraced(std::move(*largest), Batching::kFixed, batch,
-                    fmt::format("the engine runs only batches of exactly {}, because {}", batch, obstacle));
+    return untraced(
+        std::move(*largest), Batching::kFixed, batch,
+        fmt::format("each batch smaller than {} will need a plan of its own, because {}", batch, obstacle));
   }
   if (declared == batch) fail("{}", obstacle);
   if (declared > 1) {

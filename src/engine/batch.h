@@ -33,6 +33,10 @@ bool carries_batch(const Graph& graph, size_t input);
 /// `shapes` with another batch.
 std::vector<Shape> with_batch(const Graph& graph, std::vector<Shape> shapes, int64_t batch);
 
+/// Lowers the graph for every batch up to that of `input_shapes`, which is more than 1. Fails, naming a
+/// layer, unless each sample provably keeps to a stretch of its own in every tensor.
+BatchedGraph trace_separate_samples(const Graph& graph, const std::vector<Shape>& input_shapes);
+
 /// Lowers the graph for every batch up to that of `input_shapes`, in the best way that is sure to be right.
 BatchedGraph lower_for_batches(const Graph& graph, const std::vector<Shape>& input_shapes, bool keep_fp16);
 

@@ -1,79 +1,60 @@
 #include "engine/engine_state.h"
 
+#include <fmt/ranges.h>
+
 #include "base/log.h"
+#include "engine/counted_outputs.h"
 
 namespace kiln {
 namespace {
 
-/// The shape of as many results as there are samples, one after the other.
-Extents stacked(Extents shape) {
-  if (shape.empty()) shape = {1};
-  shape[0] = Extent(0, shape[0].fixed);
-  return shape;
+TensorInfo describe_port(const Port& port, const Layout& layout, const Extents& shape, int64_t batch) {
+  TensorInfo info = {port.name, layout.type, at_batch(shape, batch)};
+  info.is_moved_to_nhwc = port.is_moved_to_nhwc;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (!shape[axis].is_fixed()) info.batch_axis = axis;
+  }
+  return info;
 }
 
-std::shared_ptr<const PlannedNetwork> plan_network(const EngineContents& contents, const Backend& backend,
-                                                   const PinnedTactics& tactics) {
-  const BatchedGraph lowered =
-      lower_for_batches(contents.graph, contents.input_shapes, backend.stores_fp16());
-  PlannedNetwork planned = {make_plan(lowered, backend, tactics), lowered.batching, lowered.max_batch};
-  planned.note = lowered.note;
-  const bool looped = lowered.batching == Batching::kLooped;
-  for (size_t i = 0; i < planned.plan.inputs.size(); ++i) {
-    const Extents& shape = planned.plan.inputs[i].shape;
-    planned.input_shapes.push_back(looped && at_batch(shape, 1) != contents.input_shapes[i] ? stacked(shape)
-                                                                                            : shape);
-  }
-  for (const Layout& output : planned.plan.outputs) {
-    planned.output_shapes.push_back(looped ? stacked(output.shape) : output.shape);
-  }
-  return std::make_shared<const PlannedNetwork>(std::move(planned));
-}
-
-std::vector<TensorInfo> describe_ports(const std::vector<Port>& ports, const std::vector<Layout>& layouts,
-                                       const std::vector<Extents>& shapes, int64_t batch) {
+std::vector<TensorInfo> describe_inputs(const Graph& graph, const PlannedNetwork& planned) {
   std::vector<TensorInfo> infos;
-  for (size_t i = 0; i < ports.size(); ++i) {
-    TensorInfo& info =
-        infos.emplace_back(TensorInfo{ports[i].name, layouts[i].type, at_batch(shapes[i], batch)});
-    info.is_moved_to_nhwc = ports[i].is_moved_to_nhwc;
-    for (int axis = 0; axis < shapes[i].size(); ++axis) {
-      if (!shapes[i][axis].is_fixed()) info.batch_axis = axis;
+  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+    const Port& port = graph.inputs[i];
+    TensorInfo& info = infos.emplace_back(
+        describe_port(port, planned.plan.inputs[i], planned.input_shapes[i], planned.max_batch));
+    for (int axis = i == 0 || info.batch_axis ? 1 : 0; axis < port.shape.size(); ++axis) {
+      if (port.shape[axis] == kOpenSize) info.open_axes.push_back(axis);
     }
   }
   return infos;
 }
 
-std::string precision_name(DataType type) {
-  return type == DataType::kFloat32   ? "fp32"
-         : type == DataType::kFloat16 ? "fp16"
-                                      : std::string(to_string(type));
+std::vector<TensorInfo> describe_outputs(const Graph& graph, const PlannedNetwork& planned) {
+  std::vector<TensorInfo> infos;
+  for (size_t i = 0; i < visible_output_count(graph); ++i) {
+    const Port& port = graph.outputs[i];
+    TensorInfo& info = infos.emplace_back(
+        describe_port(port, planned.plan.outputs[i], planned.output_shapes[i], planned.max_batch));
+    if (!port.count) continue;
+    if (port.count->output >= graph.outputs.size() ||
+        product(planned.output_shapes[port.count->output]) != Extent(1) || port.count->axis < 0 ||
+        port.count->axis >= info.shape.size()) {
+      fail("the engine is damaged: the output '{}' has no valid count", port.name);
+    }
+    info.counted_axis = port.count->axis;
+  }
+  return infos;
 }
 
 }  // namespace
 
-LayerInfo PlannedNetwork::describe(const Step& step, int64_t batch) const {
-  const TensorTypes inputs = step.input_types(batch);
-  LayerInfo layer = {
-      .name = step.name,
-      .operation = step.op.label(inputs),
-      .shape = at_batch(step.outputs[0].shape, batch),
-      .source_layers = step.source_layers,
-      .precision = precision_name(step.outputs[0].type),
-      .tactic = step.tactic,
-      .multiply_adds = step.op.multiply_adds(inputs) * (batching == Batching::kLooped ? batch : 1)};
-  for (const Operand& input : step.inputs)
-    layer.weight_bytes += static_cast<int64_t>(input.constant.byte_size());
-  return layer;
-}
-
 EngineState::EngineState(EngineContents contents)
     : contents_(std::move(contents)),
-      planned_(plan_network(contents_, *create_backend({contents_.target}), contents_.tactics)),
-      inputs_(describe_ports(contents_.graph.inputs, planned_->plan.inputs, planned_->input_shapes,
-                             planned_->max_batch)),
-      outputs_(describe_ports(contents_.graph.outputs, planned_->plan.outputs, planned_->output_shapes,
-                              planned_->max_batch)) {}
+      planned_(std::make_shared<PlannedNetwork>(contents_.graph, contents_.input_shapes,
+                                                *create_backend({contents_.target}), contents_.tactics)),
+      inputs_(describe_inputs(contents_.graph, *planned_)),
+      outputs_(describe_outputs(contents_.graph, *planned_)) {}
 
 std::shared_ptr<const EngineState> EngineState::build(EngineContents contents) {
   const auto state = std::make_shared<EngineState>(std::move(contents));
@@ -87,7 +68,7 @@ std::shared_ptr<const EngineState> EngineState::build(EngineContents contents) {
   return state;
 }
 
-const LoadedNetwork& EngineState::load_on(const std::string& device_name) const {
+std::shared_ptr<const LoadedNetwork> EngineState::load_on(const std::string& device_name) const {
   const Device device = find_run_device(device_name, contents_.target);
   try {
     return load_on(device);
@@ -98,7 +79,7 @@ const LoadedNetwork& EngineState::load_on(const std::string& device_name) const 
   }
 }
 
-const LoadedNetwork& EngineState::load_on(const Device& device) const {
+std::shared_ptr<const LoadedNetwork> EngineState::load_on(const Device& device) const {
   const std::lock_guard lock(mutex_);
   if (const auto found = loaded_.find(device.ordinal); found != loaded_.end()) return found->second;
 
@@ -108,7 +89,9 @@ const LoadedNetwork& EngineState::load_on(const Device& device) const {
              device.target.name());
   const std::unique_ptr<Backend> backend =
       create_backend({fits ? contents_.target : device.target, device.ordinal});
-  LoadedNetwork loaded = {fits ? planned_ : plan_network(contents_, *backend, {})};
+  LoadedNetwork loaded = {
+      device,
+      fits ? planned_ : std::make_shared<PlannedNetwork>(contents_.graph, contents_.input_shapes, *backend)};
   const bool is_loadable = !device.target.gpu || cuda::driver_loads(contents_.compiler);
   if (device.target.gpu && !(fits && is_loadable)) cuda::require_usable_compiler();
   const MachineCode none;
@@ -118,7 +101,37 @@ const LoadedNetwork& EngineState::load_on(const Device& device) const {
              is_loadable ? "from another release" : "too new for the driver");
   }
   loaded.program = backend->load(loaded.planned->plan, code);
-  return loaded_[device.ordinal] = std::move(loaded);
+  return loaded_[device.ordinal] = std::make_shared<LoadedNetwork>(std::move(loaded));
+}
+
+std::shared_ptr<const LoadedNetwork> EngineState::load_for(const Device& device,
+                                                           std::span<const Tensor> inputs) const {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(resized_, [](const auto& network) { return network.expired(); });
+  for (const auto& held : resized_) {
+    std::shared_ptr<const LoadedNetwork> network = held.lock();
+    if (network && network->device.ordinal == device.ordinal && network->planned->batch_of(inputs))
+      return network;
+  }
+
+  std::vector<Shape> shapes;
+  std::vector<std::string> sizes;
+  for (const Tensor& input : inputs) sizes.push_back(to_string(shapes.emplace_back(input.shape())));
+  const std::unique_ptr<Backend> backend = create_backend(device);
+  const auto network = std::make_shared<LoadedNetwork>(LoadedNetwork{device});
+  with_subject(fmt::format("the engine cannot run at {}", fmt::join(sizes, " and ")), [&] {
+    const Graph& graph = contents_.graph;
+    if (planned_->batching != Batching::kFixed)
+      network->planned =
+          std::make_shared<PlannedNetwork>(graph, with_batch(graph, shapes, planned_->max_batch), *backend);
+    if (!network->planned || !network->planned->batch_of(inputs))
+      network->planned = std::make_shared<PlannedNetwork>(graph, shapes, *backend);
+    log_note("planning the engine for {}, a size that it was not built for", fmt::join(sizes, " and "));
+    if (device.target.gpu) cuda::require_usable_compiler();
+    network->program = backend->load(network->planned->plan, backend->compile(network->planned->plan, {}));
+  });
+  resized_.push_back(network);
+  return network;
 }
 
 }  // namespace kiln

@@ -1,4 +1,4 @@
-// What an Engine is: the contents of its file, and a plan for each device that has run it.
+// What an Engine is: the contents of its file, and a plan for each device and size that it runs.
 #pragma once
 
 #include <map>
@@ -6,26 +6,12 @@
 #include <mutex>
 
 #include "engine/engine_file.h"
-#include "kiln/engine.h"
+#include "engine/planned_network.h"
 
 namespace kiln {
 
-/// A plan, and how the caller's tensors map to it.
-struct PlannedNetwork {
-  Plan plan;
-  Batching batching = Batching::kFixed;
-  int64_t max_batch = 1;
-  /// The caller's shapes, for each batch.
-  std::vector<Extents> input_shapes;
-  std::vector<Extents> output_shapes;
-  /// See BatchedGraph::note.
-  std::string note;
-
-  /// A step of the plan, when the caller runs `batch` samples.
-  LayerInfo describe(const Step& step, int64_t batch) const;
-};
-
 struct LoadedNetwork {
+  Device device;
   std::shared_ptr<const PlannedNetwork> planned;
   std::unique_ptr<Program> program;
 };
@@ -44,10 +30,12 @@ class EngineState {
 
   /// Loads the network on first use, and plans it again for a device of another kind. "auto" takes the CPU
   /// if the GPU cannot load it.
-  const LoadedNetwork& load_on(const std::string& device_name) const;
+  std::shared_ptr<const LoadedNetwork> load_on(const std::string& device_name) const;
+  /// Plans and loads the network for inputs of another size than it was built for, unless someone holds that.
+  std::shared_ptr<const LoadedNetwork> load_for(const Device& device, std::span<const Tensor> inputs) const;
 
  private:
-  const LoadedNetwork& load_on(const Device& device) const;
+  std::shared_ptr<const LoadedNetwork> load_on(const Device& device) const;
 
   EngineContents contents_;
   std::shared_ptr<const PlannedNetwork> planned_;
@@ -56,7 +44,9 @@ class EngineState {
 
   mutable std::mutex mutex_;
   /// By Device::ordinal.
-  mutable std::map<std::optional<int>, LoadedNetwork> loaded_;
+  mutable std::map<std::optional<int>, std::shared_ptr<const LoadedNetwork>> loaded_;
+  /// Contexts own these, so that sizes that are no longer used give their memory back.
+  mutable std::vector<std::weak_ptr<const LoadedNetwork>> resized_;
 };
 
 }  // namespace kiln

@@ -60,6 +60,14 @@ struct Port {
   Shape shape;
   /// See TensorInfo.
   bool is_moved_to_nhwc = false;
+
+  /// An output whose size depends on the data is padded to a bound along `axis`. Another output, which
+  /// callers do not see, holds the true size; those come last.
+  struct Count {
+    size_t output = 0;
+    int axis = 0;
+  };
+  std::optional<Count> count;
 };
 
 struct Graph {

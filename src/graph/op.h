@@ -10,7 +10,7 @@
 //     void evaluate(Inputs inputs, Outputs outputs) const;   // The reference code.
 //   };
 //
-// It may also have label(), multiply_adds(), decompose() and needs_fp32(), which Op describes.
+// It may also have label(), multiply_adds(), decompose(), needs_fp32() and works_along(), which Op describes.
 // Listing it in ops/registry.cpp makes it known by name.
 #pragma once
 
@@ -107,6 +107,10 @@ class Op {
   }
   /// Whether the result may leave the range or precision of FP16 although the inputs do not.
   bool needs_fp32() const { return model_->needs_fp32(); }
+  /// Whether it sorts, scans or looks up along an axis of an input, which then cannot shrink with the batch.
+  bool works_along(InputTypes inputs, size_t input, size_t axis) const {
+    return model_->works_along(inputs, input, axis);
+  }
 
  private:
   struct Concept {
@@ -120,6 +124,7 @@ class Op {
     virtual int64_t multiply_adds(InputTypes inputs) const = 0;
     virtual Replacement decompose(Emitter& emitter, const ValueIds& inputs) const = 0;
     virtual bool needs_fp32() const = 0;
+    virtual bool works_along(InputTypes inputs, size_t input, size_t axis) const = 0;
   };
 
   template <class T>
@@ -157,6 +162,11 @@ struct Op::Model final : Op::Concept {
   }
   bool needs_fp32() const override {
     if constexpr (requires { &T::needs_fp32; }) return op.needs_fp32();
+    return false;
+  }
+  bool works_along([[maybe_unused]] InputTypes inputs, [[maybe_unused]] size_t input,
+                   [[maybe_unused]] size_t axis) const override {
+    if constexpr (requires { &T::works_along; }) return op.works_along(inputs, input, axis);
     return false;
   }
 

@@ -107,15 +107,19 @@ json ports_to_json(const std::vector<Port>& ports) {
                     {"type", to_string(port.type)},
                     {"shape", port.shape},
                     {"moved_to_nhwc", port.is_moved_to_nhwc}});
+    if (port.count) list.back()["count"] = {{"output", port.count->output}, {"axis", port.count->axis}};
   }
   return list;
 }
 
 std::vector<Port> ports_from_json(const json& list) {
   std::vector<Port> ports;
-  for (const json& port : list)
+  for (const json& port : list) {
     ports.push_back({port.at("name"), port.at("value"), type_from_json(port), port.at("shape"),
                      port.at("moved_to_nhwc")});
+    if (const auto count = port.find("count"); count != port.end())
+      ports.back().count = {count->at("output"), count->at("axis")};
+  }
   return ports;
 }
 

@@ -14,6 +14,7 @@ struct ModelSource {
   /// Empty if the user gave none.
   std::filesystem::path weights_path;
   MissingWeights missing_weights = MissingWeights::kRefuse;
+  ImportOptions options;
 };
 
 struct ModelFormat {

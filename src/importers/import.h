@@ -15,6 +15,13 @@ enum class MissingWeights {
   kZeros,   ///< For a graph that will only be looked at.
 };
 
+/// What only the user can tell about a model. See ModelFiles and BuildOptions.
+struct ImportOptions {
+  std::string key;
+  /// Whole input shapes by name, for a format that may not even give their rank.
+  std::map<std::string, Shape> shapes;
+};
+
 struct ImportedModel {
   /// Verified, without shapes. Its metadata has "format".
   Graph graph;
@@ -26,6 +33,6 @@ struct ImportedModel {
 
 /// Recognises the format by the file's contents. Errors start with the path of the file at fault.
 ImportedModel import_model(const std::filesystem::path& model, const std::filesystem::path& weights,
-                           MissingWeights missing_weights);
+                           MissingWeights missing_weights, const ImportOptions& options = {});
 
 }  // namespace kiln

@@ -1,5 +1,6 @@
 // Rules that do work once, ahead of time, or not at all.
 #include "graph/ops/elementwise.h"
+#include "graph/ops/gathering.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/reshaping.h"
 #include "passes/rules.h"
@@ -21,6 +22,20 @@ Replacement evaluate_now(Rewriter& graph, const Node& node) {
   return results;
 }
 
+/// The contents of a value that is only constants, broadcast and stacked; else an empty Tensor.
+Tensor stacked_constants(const Rewriter& graph, ValueId value, int levels) {
+  const Node* node = graph.producer<Expand>(value).node;  // The node is there whatever its operator.
+  if (node == nullptr || graph.constant_of(value)) return graph.constant_of(value);
+  const bool only_moves =
+      graph.producer<Expand>(value) || graph.producer<Reshape>(value) || graph.producer<Concat>(value);
+  if (!only_moves || levels == 0) return {};
+  std::vector<Tensor> inputs;
+  for (const ValueId input : node->inputs) {
+    if (!inputs.emplace_back(stacked_constants(graph, input, levels - 1))) return {};
+  }
+  return node->op.evaluate(inputs)[0];
+}
+
 }  // namespace
 
 Replacement fold_constants(Rewriter& graph, const Node& node) {
@@ -32,6 +47,14 @@ Replacement fold_expand(Rewriter& graph, const Node& node) {
   const bool small =
       node.op.as<Expand>() != nullptr && element_count(graph.shape_of(node.outputs[0])) <= kMostElements;
   return small ? evaluate_now(graph, node) : std::nullopt;
+}
+
+Replacement fold_scatter_indices(Rewriter& graph, const Node& node) {
+  constexpr int kMostLevels = 4;
+  if (node.op.as<ScatterND>() == nullptr || graph.constant_of(node.inputs[1])) return std::nullopt;
+  const Tensor indices = stacked_constants(graph, node.inputs[1], kMostLevels);
+  if (!indices) return std::nullopt;
+  return {{graph.emit(node.op, {node.inputs[0], graph.emit_constant(indices), node.inputs[2]})}};
 }
 
 Replacement fold_shape(Rewriter& graph, const Node& node) {

@@ -94,6 +94,27 @@ Replacement fuse_skip(Rewriter& graph, const Node& node) {
   return {{graph.emit(fused, inputs)}};
 }
 
+Replacement fuse_linear_skip(Rewriter& graph, const Node& node) {
+  const auto* add = node.op.as<Binary>();
+  if (add == nullptr || add->function != BinaryFunction::kAdd) return std::nullopt;
+  if (graph.shape_of(node.inputs[0]) != graph.shape_of(node.inputs[1])) return std::nullopt;
+  for (size_t side = 0; side < 2; ++side) {
+    const auto reshape = graph.sole_producer<Reshape>(node.inputs[side]);
+    const auto conv = reshape ? graph.sole_producer<Conv>(reshape.input(0)) : Rewriter::Match<Conv>();
+    if (!conv || conv.node->inputs.size() != Conv::kSkip ||
+        !fits_storage(graph, reshape.input(0), node.outputs[0]))
+      continue;
+    const Shape rows = graph.shape_of(reshape.input(0));
+    if (rows[0] * rows[1] != element_count(rows)) continue;
+    Conv fused = *conv.op;
+    fused.epilogue.after_skip = add->activation;
+    ValueIds inputs = conv.node->inputs;
+    inputs.push_back(emit_reshape(graph, node.inputs[1 - side], rows));
+    return {{graph.emit(*reshape.op, {graph.emit(fused, inputs)})}};
+  }
+  return std::nullopt;
+}
+
 Replacement rejoin_slices(Rewriter& graph, const Node& node) {
   const auto* concat = node.op.as<Concat>();
   if (concat == nullptr) return std::nullopt;

@@ -3,6 +3,7 @@
 #include "graph/evaluate.h"
 #include "graph/ops/movement.h"
 #include "passes/rules.h"
+#include "passes/transposes.h"
 
 namespace kiln {
 namespace {
@@ -14,6 +15,7 @@ constexpr Rule kSimplification[] = {
     {"recognize_linear", rules::recognize_linear},
     {"recognize_hard_sigmoid", rules::recognize_hard_sigmoid},
     {"recognize_gated_activation", rules::recognize_gated_activation},
+    {"recognize_standardize", rules::recognize_standardize},
     {"fold_batch_norm", rules::fold_batch_norm},
     {"fold_scale", rules::fold_scale},
     {"fold_pad", rules::fold_pad},
@@ -23,18 +25,23 @@ constexpr Rule kLowering[] = {
     {"remove_identity", rules::remove_identity},
     {"fold_shape", rules::fold_shape},
     {"fold_constants", rules::fold_constants},
+    {"fold_scatter_indices", rules::fold_scatter_indices},
     {"decompose", rules::decompose},
 };
 
 constexpr Rule kFusion[] = {
-    {"fuse_activation", rules::fuse_activation},
-    {"fuse_skip", rules::fuse_skip},
+    {"fuse_activation", rules::fuse_activation},   {"fuse_skip", rules::fuse_skip},
+    {"fuse_linear_skip", rules::fuse_linear_skip}, {"fuse_scale_and_bias", rules::fuse_scale_and_bias},
     {"rejoin_slices", rules::rejoin_slices},
 };
 
 }  // namespace
 
-void simplify(Graph& graph) { rewrite(graph, kSimplification); }
+void simplify(Graph& graph) {
+  rewrite(graph, kSimplification);
+  cancel_transposes(graph);
+  rewrite(graph, kSimplification);
+}
 
 void use_fp16_nhwc_ports(Graph& graph, std::span<Shape> input_shapes) {
   const Ints to_nhwc = {0, 2, 3, 1};
@@ -45,6 +52,7 @@ void use_fp16_nhwc_ports(Graph& graph, std::span<Shape> input_shapes) {
     if (!applies(port)) continue;
     port.type = DataType::kFloat16;
     port.is_moved_to_nhwc = true;
+    if (port.count) port.count->axis = inverse_permutation(to_nhwc)[port.count->axis];
     port.value = graph.add_node(port.name + "/nhwc", Transpose{to_nhwc}, {port.value});
   }
   for (size_t i = 0; i < graph.inputs.size(); ++i) {

@@ -10,6 +10,8 @@ namespace kiln::rules {
 Replacement fold_constants(Rewriter& graph, const Node& node);
 /// So does a small Expand, which fold_constants() leaves because its shape may hold the batch.
 Replacement fold_expand(Rewriter& graph, const Node& node);
+/// Exporters build the indices of a slice assignment from Expands. As one constant, they let it decompose.
+Replacement fold_scatter_indices(Rewriter& graph, const Node& node);
 Replacement fold_shape(Rewriter& graph, const Node& node);
 Replacement remove_identity(Rewriter& graph, const Node& node);
 
@@ -29,12 +31,20 @@ Replacement recognize_hard_sigmoid(Rewriter& graph, const Node& node);
 /// x times a gate of x is SiLU, mish or hard swish.
 Replacement recognize_gated_activation(Rewriter& graph, const Node& node);
 
+// normalization.cpp
+/// (x - mean(x)) / sqrt(mean((x - mean(x))^2) + epsilon) becomes Standardize.
+Replacement recognize_standardize(Rewriter& graph, const Node& node);
+/// A constant scale, and then a bias, go into the decomposed Standardize before them.
+Replacement fuse_scale_and_bias(Rewriter& graph, const Node& node);
+
 // fusion.cpp
 Replacement decompose(Rewriter& graph, const Node& node);
 /// An activation goes into the Conv or Binary before it.
 Replacement fuse_activation(Rewriter& graph, const Node& node);
 /// Conv + x becomes a Conv with a skip input.
 Replacement fuse_skip(Rewriter& graph, const Node& node);
+/// So does a fully connected layer + x, although a Reshape stands between them.
+Replacement fuse_linear_skip(Rewriter& graph, const Node& node);
 /// Slices that a Concat joins up again become the whole tensor, which can then be written in place.
 Replacement rejoin_slices(Rewriter& graph, const Node& node);
 

@@ -18,5 +18,8 @@ struct Case {
 inline void PrintTo(const Case& test_case, std::ostream* out) { *out << test_case.name; }
 
 const std::vector<Case>& tactic_cases();
+std::vector<Case> gathering_cases();
+std::vector<Case> ordering_cases();
+std::vector<Case> transformer_cases();
 
 }  // namespace kiln::test

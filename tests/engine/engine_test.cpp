@@ -307,7 +307,7 @@ TEST(RandomGraphs, ForOneSampleGiveEachSampleOfABatchItsOwnResults) {
   }
 }
 
-TEST_F(Batch, IsFixedWhereTheModelLooksAtPlacesInIt) {
+TEST_F(Batch, HasAPlanForEachSizeWhereTheModelLooksAtPlacesInIt) {
   const ValueId last = constant(make_tensor<int64_t>({2}, {-1, 0}));
   const ValueId first_two = add(Reduce{.axes = {0}}, {add(Slice{{0}, {2}}, {x})});
   const ValueId as_row = add(Unsqueeze{{0}}, {add(Transpose{}, {x})});
@@ -316,18 +316,24 @@ TEST_F(Batch, IsFixedWhereTheModelLooksAtPlacesInIt) {
         conv(Conv{{.pads = {1, 1}}}, as_row, {2, 6, 3}), add(Concat{0}, {x, random({1, 6})})}) {
     const CapturedLog said;
     Context context(build_for_four(y));
-    EXPECT_TRUE(said.contains("the engine runs only batches of exactly 4, because")) << to_string(model);
+    EXPECT_TRUE(said.contains("each batch smaller than 4 will need a plan of its own, because"))
+        << to_string(model);
     expect_reference_results(context, model, {rows(4)}, kFp32Tolerance);
-    EXPECT_TRUE(fails_with([&] { context.run(std::vector{rows(1)}); }, "runs only a batch of 4, not 1"));
+    expect_reference_results(context, model, {rows(3)}, kFp32Tolerance);
   }
+}
+
+TEST_F(Batch, OfSeveralThatAModelFixesIsTheOnlyOneThatRuns) {
+  Context context(build_for_four(add(Softmax{0}, {x}), 4));
+  EXPECT_TRUE(fails_with([&] { context.run(std::vector{rows(1)}); }, "runs only a batch of 4, not 1"));
 }
 
 TEST_F(Batch, OfSeveralThatAModelFixesCannotChange) {
   EXPECT_TRUE(fails_with(
       [&] {
-        build_for_four(add(Reshape{{2, 6}}, {x}), 2);
+        build_for_four(add(Softmax{0}, {x}), 2);
       },
-      "the model is made for a batch of 2 and cannot take 4: Reshape 'Reshape0'"));
+      "the model is made for a batch of 2 and cannot take 4: Softmax 'Softmax0'"));
 }
 
 TEST_F(Batch, LeavesAloneAnInputThatAllSamplesShare) {

@@ -1,1 +1,3 @@
-kiln_add_test(graph SOURCES graph_test.cpp operators_test.cpp USES kiln_graph)
+kiln_add_test(graph
+  SOURCES detection_test.cpp gathering_test.cpp graph_test.cpp operators_test.cpp ordering_test.cpp
+  USES kiln_graph)

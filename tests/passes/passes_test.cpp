@@ -88,6 +88,31 @@ TEST_F(Simplify, RemovesIdentities) {
   EXPECT_EQ(simplified({add(Cast{}, {add(Cast{DataType::kInt32}, {x})})}), "Cast, Cast");
 }
 
+TEST_F(Simplify, RecognisesLayerNormalization) {
+  const auto normalized = [&](const Ints& mean_axes, const Ints& variance_axes) {
+    const ValueId centred = binary(kSub, x, add(Reduce{Reduction::kMean, mean_axes}, {x}));
+    const ValueId variance = add(Reduce{Reduction::kMean, variance_axes}, {binary(kPow, centred, number(2))});
+    return binary(kDiv, centred, unary({kSqrt}, binary(kAdd, variance, number(0.25F))));
+  };
+  EXPECT_EQ(simplified({normalized({-1}, {3})}), "Standardize");
+  EXPECT_EQ(simplified({normalized({3, 2}, {2, 3})}), "Standardize");
+  EXPECT_NE(simplified({normalized({1}, {1})}), "Standardize");
+  EXPECT_NE(simplified({normalized({3}, {2, 3})}), "Standardize");
+}
+
+TEST_F(Lower, FusesTheScaleAndBiasOfALayerNormalization) {
+  const auto scaled = [&](const Shape& shape) {
+    return binary(kMul, random(shape), add(Standardize{}, {x}));
+  };
+  EXPECT_EQ(lowered({binary(kAdd, scaled({4}), random({4}))}), "Standardize");
+  EXPECT_EQ(lowered({scaled({4, 1, 1})}), "Standardize, Mul");
+}
+
+TEST_F(Lower, FusesASkipIntoAFullyConnectedLayer) {
+  const ValueId sum = binary(kAdd, x, add(Linear{}, {x, random({4, 4})}));
+  EXPECT_EQ(lowered({unary({kRelu}, sum)}), "Reshape, Reshape, Conv 1x1 + skip + Relu, Reshape");
+}
+
 TEST_F(Simplify, FoldsConstants) {
   const ValueId sum = binary(kAdd, unary({kExp}, random({4})), add(Expand{{5, 4}}, {number(2)}));
   EXPECT_EQ(simplified({binary(kMul, x, sum)}), "Mul");

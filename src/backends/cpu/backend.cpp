@@ -156,6 +156,10 @@ class CpuBackend final : public Backend {
     add_matrix_tactics(tactics_);
     add_reduction_tactics(tactics_);
     add_elementwise_tactics(tactics_);
+    add_gathering_tactics(tactics_);
+    add_ordering_tactics(tactics_);
+    add_sampling_tactics(tactics_);
+    add_suppression_tactics(tactics_);
     add_reference_tactics(tactics_);
   }
 

@@ -108,10 +108,14 @@ inline double streaming_microseconds(const Step& step) {
 // Each is in the file of that name.
 void add_convolution_tactics(Tactics& table);
 void add_elementwise_tactics(Tactics& table);
+void add_gathering_tactics(Tactics& table);
 void add_matrix_tactics(Tactics& table);
+void add_ordering_tactics(Tactics& table);
 void add_padding_tactics(Tactics& table);
 void add_reduction_tactics(Tactics& table);
 void add_reference_tactics(Tactics& table);
+void add_sampling_tactics(Tactics& table);
+void add_suppression_tactics(Tactics& table);
 void add_transposed_tactics(Tactics& table);
 void add_window_tactics(Tactics& table);
 void add_winograd_tactics(Tactics& table);

@@ -104,11 +104,40 @@ class SoftmaxKernel final : public Kernel {
   BlockLoop loop_;
 };
 
+class StandardizeKernel final : public Kernel {
+ public:
+  static std::optional<Offer> offer(const Step& step) {
+    if (step.op.as<Standardize>() == nullptr) return std::nullopt;
+    return Offer{streaming_microseconds(step), {kAnyFloats, kRowMajorFloats, kRowMajorFloats}, kAnyFloats};
+  }
+
+  explicit StandardizeKernel(const Step& step)
+      : step_(step), loop_(BlockLoop::over_rows({step.inputs[Standardize::kData], step.outputs[0]})) {}
+
+  void run(const Run& run) const override {
+    static constexpr float kOne = 1;
+    static constexpr float kZero = 0;
+    const auto row = [&](size_t input, const float* neutral) {
+      return input < step_.inputs.size() ? Source{run.address(step_.inputs[input]), 0, 1}
+                                         : Source{neutral, 0, 0};
+    };
+    loop_.for_each(run, [&](const BlockLoop::Block& block) {
+      simd().standardize(step_.op.as<Standardize>()->epsilon, block.size(), block.operand(0),
+                         row(Standardize::kScale, &kOne), row(Standardize::kBias, &kZero), block.operand(1));
+    });
+  }
+
+ private:
+  const Step& step_;
+  BlockLoop loop_;
+};
+
 }  // namespace
 
 void add_reduction_tactics(Tactics& table) {
   table.add({"reduce", ReduceKernel::offer, make_kernel<ReduceKernel>});
   table.add({"softmax", SoftmaxKernel::offer, make_kernel<SoftmaxKernel>});
+  table.add({"standardize", StandardizeKernel::offer, make_kernel<StandardizeKernel>});
 }
 
 }  // namespace kiln::cpu

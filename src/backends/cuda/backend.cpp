@@ -27,6 +27,10 @@ class CudaBackend final : public Backend {
     add_product_tactics(table_, target);
     add_elementwise_tactics(table_, target);
     add_lookup_tactics(table_, target);
+    add_gathering_tactics(table_, target);
+    add_ordering_tactics(table_, target);
+    add_sampling_tactics(table_, target);
+    add_suppression_tactics(table_, target);
     add_reduction_tactics(table_, target);
   }
 

@@ -4,6 +4,16 @@
 #include "graph/ops/reshaping.h"
 
 namespace kiln {
+namespace {
+
+/// `shape` with the axes from `first` on as one.
+Shape merged_from(const Shape& shape, int first) {
+  Shape merged(shape.begin(), shape.begin() + first);
+  merged.push_back(element_count(std::span(shape).subspan(first)));
+  return merged;
+}
+
+}  // namespace
 
 TensorTypes BatchNorm::infer(InputTypes inputs) const {
   require_floats(inputs);
@@ -46,6 +56,55 @@ Replacement BatchNorm::decompose(Emitter& emitter, const ValueIds& inputs) const
   return {{binary(kAdd, scaled, emit_reshape(emitter, shift, per_channel))}};
 }
 
+void Standardize::fields(Fields& field) {
+  field("first_axis", first_axis);
+  field("epsilon", epsilon);
+}
+
+TensorTypes Standardize::infer(InputTypes inputs) const {
+  require_floats(inputs);
+  const Shape& x = inputs[kData].shape;
+  const int64_t length = merged_from(x, normalize_axis(first_axis, x.size())).back();
+  for (const TensorType& factor : inputs.subspan(1)) {
+    if (factor.shape != Shape{length})
+      fail("it normalises {} elements, but its scale or bias is {}", length, to_string(factor.shape));
+  }
+  return {inputs[kData]};
+}
+
+void Standardize::evaluate(Inputs inputs, Outputs outputs) const {
+  const Shape& shape = inputs[kData].shape();
+  const int64_t length = merged_from(shape, normalize_axis(first_axis, shape.size())).back();
+  for (int64_t start = 0; start < outputs[0].size(); start += length) {
+    const std::span<const float> x = inputs[kData].values<float>().subspan(start, length);
+    double mean = 0;
+    for (const float element : x) mean += element;
+    mean /= length;
+    double squares = 0;
+    for (const float element : x) squares += (element - mean) * (element - mean);
+    const double deviation = std::sqrt(squares / length + epsilon);
+    for (int64_t i = 0; i < length; ++i) {
+      double y = (x[i] - mean) / deviation;
+      if (inputs.size() > kScale) y *= inputs[kScale].values<float>()[i];
+      if (inputs.size() > kBias) y += inputs[kBias].values<float>()[i];
+      outputs[0].values<float>()[start + i] = static_cast<float>(y);
+    }
+  }
+}
+
+Replacement Standardize::decompose(Emitter& emitter, const ValueIds& inputs) const {
+  const Shape shape = emitter.shape_of(inputs[kData]);
+  const int first = normalize_axis(first_axis, shape.size());
+  if (first + 1 == shape.size()) return std::nullopt;
+  ValueIds operands = inputs;
+  operands[kData] = emit_reshape(emitter, inputs[kData], merged_from(shape, first));
+  return {{emit_reshape(emitter, emitter.emit(Standardize{-1, epsilon}, operands), shape)}};
+}
+
+bool Standardize::works_along(InputTypes inputs, size_t input, size_t axis) const {
+  return input != kData || axis >= normalize_axis(first_axis, inputs[kData].shape.size());
+}
+
 void Softmax::fields(Fields& field) {
   field("axis", axis);
   field("flatten", flatten);
@@ -82,10 +141,8 @@ Replacement Softmax::decompose(Emitter& emitter, const ValueIds& inputs) const {
   if (!flatten) return std::nullopt;
   const Shape shape = emitter.shape_of(inputs[0]);
   const int first = normalize_axis(axis, shape.size());
-  Shape merged(shape.begin(), shape.begin() + first);
-  merged.push_back(element_count(std::span(shape).subspan(first)));
-  const ValueId result =
-      emitter.emit(Softmax{.axis = first, .log = log}, {emit_reshape(emitter, inputs[0], merged)});
+  const ValueId result = emitter.emit(Softmax{.axis = first, .log = log},
+                                      {emit_reshape(emitter, inputs[0], merged_from(shape, first))});
   return {{emit_reshape(emitter, result, shape)}};
 }
 

@@ -17,6 +17,23 @@ struct BatchNorm {
   Replacement decompose(Emitter& emitter, const ValueIds& inputs) const;
 };
 
+/// (x - mean) / sqrt(variance + epsilon) over the axes from `first_axis` on: the heart of layer, instance and
+/// group normalisation. Decomposed, that is the last axis alone, and a scale and then a bias along it may
+/// follow x as inputs.
+struct Standardize {
+  static constexpr std::string_view kName = "Standardize";
+  static constexpr Arity kInputs = {1, 3};
+  enum Input { kData, kScale, kBias };
+  int64_t first_axis = -1;
+  float epsilon = 1e-5F;
+
+  void fields(Fields& field);
+  TensorTypes infer(InputTypes inputs) const;
+  void evaluate(Inputs inputs, Outputs outputs) const;
+  Replacement decompose(Emitter& emitter, const ValueIds& inputs) const;
+  bool works_along(InputTypes inputs, size_t input, size_t axis) const;
+};
+
 struct Softmax {
   static constexpr std::string_view kName = "Softmax";
   static constexpr Arity kInputs = {1, 1};

@@ -1,22 +1,68 @@
 // Every operator, so that importers and engine files can name it.
 #include "graph/ops/convolution.h"
+#include "graph/ops/detection.h"
+#include "graph/ops/einsum.h"
 #include "graph/ops/elementwise.h"
+#include "graph/ops/gathering.h"
 #include "graph/ops/indexing.h"
 #include "graph/ops/matrix.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/normalization.h"
+#include "graph/ops/ordering.h"
 #include "graph/ops/reduction.h"
 #include "graph/ops/reshaping.h"
 #include "graph/ops/resize.h"
+#include "graph/ops/sampling.h"
+#include "graph/ops/sequence.h"
+#include "graph/ops/suppression.h"
 
 namespace kiln {
 
 std::span<const Op> Op::all() {
   static const Op kDefaults[] = {
-      BatchNorm{}, Binary{},    Cast{},   Concat{},    Conv{},  ConvTranspose{}, Expand{},
-      Flatten{},   Gather{},    Linear{}, MatMul{},    Pad{},   Pool{},          Reduce{},
-      Reorg{},     Reshape{},   Resize{}, ShapeOf{},   Slice{}, Softmax{},       Split{},
-      Squeeze{},   Transpose{}, Unary{},  Unsqueeze{}, Where{},
+      BatchNorm{},
+      BatchedNms{},
+      Binary{},
+      Cast{},
+      Concat{},
+      Conv{},
+      ConvTranspose{},
+      CumSum{},
+      DetectionOutput{},
+      Einsum{},
+      Expand{},
+      Flatten{},
+      Gather{},
+      GatherElements{},
+      GatherND{},
+      GridSample{},
+      Linear{},
+      MatMul{},
+      NonMaxSuppression{},
+      Pad{},
+      Pool{},
+      PriorBox{},
+      Reduce{},
+      Reorg{},
+      Reshape{},
+      Resize{},
+      RoiAlign{},
+      ScatterElements{},
+      ScatterND{},
+      Sequence{},
+      ShapeOf{},
+      Slice{},
+      Softmax{},
+      Split{},
+      Squeeze{},
+      Standardize{},
+      Suppress{},
+      TopIndices{},
+      TopK{},
+      Transpose{},
+      Unary{},
+      Unsqueeze{},
+      Where{},
   };
   return kDefaults;
 }

@@ -47,6 +47,7 @@ constexpr Microkernels kMicrokernels = {
     .copy = copy,
     .reduce = reduce,
     .softmax = softmax,
+    .standardize = standardize,
 };
 
 }  // namespace kiln::cpu::HWY_NAMESPACE

@@ -162,6 +162,8 @@ struct Microkernels {
   /// Each row of x becomes one of y: a single element for `reduce`.
   void (*reduce)(Reduction reduction, BlockSize size, Source x, Destination y);
   void (*softmax)(bool log, BlockSize size, Source x, Destination y);
+  /// `scale` and `bias` have a pitch of 0.
+  void (*standardize)(float epsilon, BlockSize size, Source x, Source scale, Source bias, Destination y);
 };
 
 /// Those of the best instruction set that this processor has. The environment variable KILN_CPU_ISA caps it:

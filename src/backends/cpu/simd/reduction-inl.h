@@ -1,4 +1,4 @@
-// Reductions and softmax over the rows of a matrix.
+// Reductions, softmax and standardisation over the rows of a matrix.
 #if defined(KILN_SIMD_REDUCTION_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef KILN_SIMD_REDUCTION_INL_H
 #undef KILN_SIMD_REDUCTION_INL_H
@@ -124,6 +124,27 @@ inline void softmax(bool log, BlockSize size, Source input, Destination output) 
     walk.for_each([&](int64_t column, int64_t count) KILN_SIMD_LAMBDA {
       const Vector value = walk.read(y, column, count);
       walk.write(log ? hn::Sub(value, norm) : hn::Mul(value, norm), y, column, count);
+    });
+  });
+}
+
+inline void standardize(float epsilon, BlockSize size, Source input, Source scale, Source bias,
+                        Destination output) {
+  const Vector length = splat(static_cast<float>(size.columns));
+  for_each_walk(size, input, output, [&](const auto& walk, Source x, Destination y) KILN_SIMD_LAMBDA {
+    const auto element = [&](int64_t column, int64_t count)
+                             KILN_SIMD_LAMBDA { return walk.read(x, column, count); };
+    const Vector mean = hn::Div(total_of(Reduction::kSum, walk, element), length);
+    const Vector squares =
+        total_of(Reduction::kSum, walk, [&](int64_t column, int64_t count) KILN_SIMD_LAMBDA {
+          const Vector centred = hn::Sub(element(column, count), mean);
+          return hn::Mul(centred, centred);
+        });
+    const Vector factor = hn::Div(splat(1), hn::Sqrt(hn::Add(hn::Div(squares, length), splat(epsilon))));
+    walk.for_each([&](int64_t column, int64_t count) KILN_SIMD_LAMBDA {
+      const Vector standard = hn::Mul(hn::Sub(element(column, count), mean), factor);
+      walk.write(hn::MulAdd(standard, walk.read(scale, column, count), walk.read(bias, column, count)), y,
+                 column, count);
     });
   });
 }

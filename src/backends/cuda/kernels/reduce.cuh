@@ -1,5 +1,6 @@
-// Reduce and Softmax. Config::kWalk visits the lines, which are the sets of elements that are combined, and
-// Config::kLine visits one line. Config::kParts threads share a line and join their results in a fixed order.
+// Reduce, Softmax and Standardize. Config::kWalk visits the lines, which are the sets of elements that are
+// combined, and Config::kLine visits one line. Config::kParts threads share a line and join their results in
+// a fixed order.
 #pragma once
 
 #include "math.cuh"
@@ -38,7 +39,7 @@ class LinePart {
   template <class Prepare, class Combine>
   KILN_INLINE Values reduce(Value neutral, const Prepare& prepare, const Combine& combine) const {
     Values total = splat<kLanes>(neutral);
-    for_each_element([&](const Values& values, Index) {
+    for_each_element([&](const Values& values, Index, Index) {
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane)
         total[lane] = combine(total[lane], prepare(values[lane], lane));
@@ -70,12 +71,12 @@ class LinePart {
     if (exists_ && part_ == 0) output_.store(output_start_, values);
   }
 
-  /// For an output of the input's shape: stores transform(element, lane).
+  /// For an output of the input's shape: stores transform(element, lane, place in the line).
   template <class Transform>
   KILN_INLINE void store_each(const Transform& transform) const {
-    for_each_element([&](Values values, Index output_offset) {
+    for_each_element([&](Values values, Index place, Index output_offset) {
 #pragma unroll
-      for (int lane = 0; lane < kLanes; ++lane) values[lane] = transform(values[lane], lane);
+      for (int lane = 0; lane < kLanes; ++lane) values[lane] = transform(values[lane], lane, place);
       output_.store(output_offset, values);
     });
   }
@@ -94,7 +95,7 @@ class LinePart {
 #pragma unroll 4
     for (Index i = part_; i < length(); i += kParts) {
       const auto position = kLine.position(i, batch_);
-      visit(input_.template load<Value, kLanes>(input_start_ + input_.offset(position)),
+      visit(input_.template load<Value, kLanes>(input_start_ + input_.offset(position)), i,
             output_start_ + output_.offset(position));
     }
   }
@@ -131,8 +132,31 @@ KILN_INLINE void softmax(const Arguments& arguments) {
       -math::infinity(), [](float x, int) { return x; }, [](float a, float b) { return math::max(a, b); });
   const auto power = [&](float x, int lane) { return expf(x - largest[lane]); };
   const auto sum = line.reduce(0, power, [](float a, float b) { return a + b; });
-  line.store_each([&](float x, int lane) {
+  line.store_each([&](float x, int lane, Index) {
     return Config::kGivesLogarithms ? x - largest[lane] - logf(sum[lane]) : power(x, lane) * (1 / sum[lane]);
+  });
+}
+
+template <class Config>
+KILN_INLINE void standardize(const Arguments& arguments) {
+  begin_kernel();
+  const LinePart<Config> line(arguments);
+  const auto add = [](float a, float b) { return a + b; };
+  const float length = line.length();
+  auto mean = line.reduce(
+      0, [](float x, int) { return x; }, add);
+#pragma unroll
+  for (int lane = 0; lane < line.kLanes; ++lane) mean[lane] /= length;
+  auto factor = line.reduce(
+      0, [&](float x, int lane) { return (x - mean[lane]) * (x - mean[lane]); }, add);
+#pragma unroll
+  for (int lane = 0; lane < line.kLanes; ++lane)
+    factor[lane] = rsqrtf(factor[lane] / length + Config::epsilon());
+  const float* scale = static_cast<const float*>(arguments.inputs[1]);
+  const float* bias = static_cast<const float*>(arguments.inputs[2]);
+  line.store_each([&](float x, int lane, Index place) {
+    return (x - mean[lane]) * factor[lane] * (Config::kHasScale ? scale[place] : 1) +
+           (Config::kHasBias ? bias[place] : 0);
   });
 }
 

@@ -1,4 +1,4 @@
-// MatMul, Conv and ConvTranspose in FP32 arithmetic, for every card, type and layout.
+// MatMul, Conv and ConvTranspose as tiled products, for every card, type and layout.
 #include "backends/cuda/tactics/conv_problem.h"
 #include "backends/cuda/tactics/tactics.h"
 #include "graph/ops/matrix.h"
@@ -16,6 +16,8 @@ struct Tile {
   double efficiency;
 };
 constexpr Tile kTiles[] = {{64, 64, 0.4}, {128, 128, 0.6}};
+/// Tensor cores go well beyond that peak.
+constexpr Tile kMmaTile = {64, 64, 4};
 
 /// A stack of products, each a sum of `taps` runs of `depth` terms.
 struct Products {
@@ -68,26 +70,61 @@ Kernel finish_product(KernelWriter& writer, const Step& step, const Tile& tile) 
   return writer.finish([products, tile](int64_t batch) { return products.tiles(tile, batch); });
 }
 
-Kernel make_matmul(const Step& step, const Tile& tile) {
-  const Products products(step);
-  const size_t rank = step.outputs[0].rank();
-  const auto stacked = [&](Extent rows, Extent columns) {
+/// A MatMul's operands, each with the whole stack's axes.
+struct MatMulOperands {
+  Products products;
+  size_t rank;
+  Layout left;
+  Layout right;
+
+  explicit MatMulOperands(const Step& step)
+      : products(step),
+        rank(step.outputs[0].rank()),
+        left(step.inputs[0].broadcast_to(stacked(products.rows, products.depth))),
+        right(step.inputs[1].broadcast_to(stacked(products.depth, products.columns))) {}
+
+  Extents stacked(Extent rows, Extent columns) const {
     Extents shape = products.stack;
     shape.insert(shape.end(), {rows, columns});
     return shape;
-  };
+  }
+
+  void write_sizes(KernelWriter& writer) const {
+    writer.number("kRank", static_cast<int64_t>(rank));
+    writer.constant("kStack", spell(Walk(stacked(1, 1), identity_permutation(rank))));
+    writer.constant("kRows", spell(products.rows));
+    writer.constant("kColumns", spell(products.columns));
+    writer.constant("kTerms", spell(products.depth));
+  }
+};
+
+Kernel make_matmul(const Step& step, const Tile& tile) {
+  const MatMulOperands operands(step);
   KernelWriter writer(step, "matmul.cuh", "matmul");
-  writer.number("kRank", static_cast<int64_t>(rank));
-  writer.constant("kLeft", spell(step.inputs[0].broadcast_to(stacked(products.rows, products.depth)),
-                                 {rank - 1, kLanes}));
-  writer.constant("kRight", spell(step.inputs[1].broadcast_to(stacked(products.depth, products.columns)),
-                                  {rank - 2, kLanes}));
-  writer.constant("kOutput", spell(step.outputs[0], {rank - 1, kLanes}));
-  writer.constant("kStack", spell(Walk(stacked(1, 1), identity_permutation(rank))));
-  writer.constant("kRows", spell(products.rows));
-  writer.constant("kColumns", spell(products.columns));
-  writer.constant("kTerms", spell(products.depth));
+  operands.write_sizes(writer);
+  writer.constant("kLeft", spell(operands.left, {operands.rank - 1, kLanes}));
+  writer.constant("kRight", spell(operands.right, {operands.rank - 2, kLanes}));
+  writer.constant("kOutput", spell(step.outputs[0], {operands.rank - 1, kLanes}));
   return finish_product(writer, step, tile);
+}
+
+Kernel make_mma_matmul(const Step& step) {
+  constexpr int kThreads = 128;
+  constexpr int64_t kStepTerms = 32;
+  const MatMulOperands operands(step);
+  const auto spell_along_memory = [&](const Layout& layout) {
+    const bool is_transposed = layout.strides[operands.rank - 2] == Extent(1);
+    return spell(layout, {operands.rank - (is_transposed ? 2 : 1), kVectorBytes / sizeof(Float16)});
+  };
+  KernelWriter writer(step, "mma_matmul.cuh", "mma_matmul", kThreads);
+  operands.write_sizes(writer);
+  writer.constant("kLeft", spell_along_memory(operands.left));
+  writer.constant("kRight", spell_along_memory(operands.right));
+  writer.constant("kOutput", spell(step.outputs[0], {operands.rank - 1, 2}));
+  writer.number("kTileSide", kMmaTile.rows);
+  writer.number("kStep", kStepTerms);
+  return writer.finish(
+      [products = operands.products](int64_t batch) { return products.tiles(kMmaTile, batch); });
 }
 
 /// Row-major weights, as [group, filter, channel, tap].
@@ -144,6 +181,12 @@ Kernel make_conv(const Step& step, const Tile& tile) {
 }  // namespace
 
 void add_product_tactics(Table& table, const Target& target) {
+  const auto offer_mma = [=](const Step& step) -> std::optional<Offer> {
+    const auto is_half = [](const Operand& input) { return input.type == DataType::kFloat16; };
+    if (step.op.as<MatMul>() == nullptr || !std::ranges::all_of(step.inputs, is_half)) return std::nullopt;
+    return Offer{estimate(step, kMmaTile, target)};
+  };
+  table.add({"mma_matmul", offer_mma, make_mma_matmul});
   for (const Tile& tile : kTiles) {
     const auto offer_matmul = [=](const Step& step) -> std::optional<Offer> {
       if (step.op.as<MatMul>() == nullptr) return std::nullopt;

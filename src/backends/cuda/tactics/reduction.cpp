@@ -1,4 +1,4 @@
-// Operators that make one number from many: Pool, Reduce and Softmax.
+// Operators that make one number from many: Pool, Reduce, Softmax and Standardize.
 #include "graph/ops/reduction.h"
 
 #include "backends/cuda/tactics/tactics.h"
@@ -81,12 +81,26 @@ Kernel make_softmax(const Step& step) {
   return finish_lines(writer, step, [&](size_t axis) { return axis == along; });
 }
 
+Kernel make_standardize(const Step& step) {
+  KernelWriter writer(step, "reduce.cuh", "standardize");
+  writer.function("float epsilon()", spell(step.op.as<Standardize>()->epsilon));
+  writer.flag("kHasScale", step.inputs.size() > Standardize::kScale);
+  writer.flag("kHasBias", step.inputs.size() > Standardize::kBias);
+  return finish_lines(writer, step, [&](size_t axis) { return axis + 1 == step.inputs[0].rank(); });
+}
+
 }  // namespace
 
 void add_reduction_tactics(Table& table, const Target& target) {
   table.add(only_tactic<Pool>("pool", target, make_pool));
   table.add(only_tactic<Reduce>("reduce", target, make_reduce));
   table.add(only_tactic<Softmax>("softmax", target, make_softmax));
+  const auto offer_standardize = [target](const Step& step) -> std::optional<Offer> {
+    if (step.op.as<Standardize>() == nullptr) return std::nullopt;
+    const Need row = {Need::Order::kRowMajor, DataType::kFloat32};
+    return Offer{microseconds_for(0, step, target), {{}, row, row}};
+  };
+  table.add({"standardize", offer_standardize, make_standardize});
 }
 
 }  // namespace kiln::cuda

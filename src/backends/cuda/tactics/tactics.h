@@ -20,6 +20,10 @@ void add_depthwise_conv_tactics(Table& table, const Target& target);
 void add_product_tactics(Table& table, const Target& target);
 void add_elementwise_tactics(Table& table, const Target& target);
 void add_lookup_tactics(Table& table, const Target& target);
+void add_gathering_tactics(Table& table, const Target& target);
+void add_ordering_tactics(Table& table, const Target& target);
+void add_sampling_tactics(Table& table, const Target& target);
+void add_suppression_tactics(Table& table, const Target& target);
 void add_reduction_tactics(Table& table, const Target& target);
 
 // The constants of every estimate are fitted to an H200, with bench/tactic_times.cpp.

@@ -1,0 +1,34 @@
+// A plan for one kind of device and one size of input, and how the caller's tensors map to it.
+#pragma once
+
+#include <memory>
+
+#include "engine/planner.h"
+#include "kiln/engine.h"
+
+namespace kiln {
+
+struct PlannedNetwork {
+  Plan plan;
+  Batching batching = Batching::kFixed;
+  int64_t max_batch = 1;
+  /// The caller's shapes, for each batch. The outputs include the counts.
+  std::vector<Extents> input_shapes;
+  std::vector<Extents> output_shapes;
+  /// See BatchedGraph::note.
+  std::string note;
+
+  /// For inputs of these shapes at the largest batch.
+  PlannedNetwork(const Graph& graph, const std::vector<Shape>& shapes, const Backend& backend,
+                 const PinnedTactics& tactics = {});
+
+  bool runs_batch(int64_t batch) const;
+  /// The batch that these inputs make, if the plan takes their shapes.
+  std::optional<int64_t> batch_of(std::span<const Tensor> inputs) const;
+  /// A step of the plan, when the caller runs `batch` samples.
+  LayerInfo describe(const Step& step, int64_t batch) const;
+};
+
+bool has_shape(const Tensor& tensor, const Extents& shape, int64_t batch);
+
+}  // namespace kiln
