@@ -1,7 +1,7 @@
 // Damaged UFF graphs. What good ones compute is tested end to end, against NumPy.
 #include "graph/evaluate.h"
-#include "importers/import.h"
 #include "importers/tao/import.h"
+#include "importers/uff/import.h"
 #include "support/support.h"
 #include "uff/schema.pb.h"
 
@@ -53,8 +53,10 @@ class UffFile : public ::testing::Test {
     *file.add_graphs() = graph_;
     return "\x08\x01\x10\x01" + file.SerializeAsString();
   }
-  Graph import(const std::string& contents) const {
-    return import_model(folder_.write("a.uff", contents), {}, MissingWeights::kRefuse).graph;
+  static Graph import(const std::string& contents) {
+    Graph graph = uff::read_model({"a.uff", contents}).graph;
+    verify(graph);
+    return graph;
   }
   ::testing::AssertionResult is_refused(std::string_view part) const {
     return fails_with([&] { import(bytes()); }, part);
@@ -62,7 +64,6 @@ class UffFile : public ::testing::Test {
 
  private:
   schema::Graph graph_;
-  TemporaryFolder folder_;
 };
 
 TEST_F(UffFile, WithoutMarksTheUnreadNodesAreOutputs) {

@@ -53,11 +53,11 @@ std::optional<Record::Field> to_field(const schema::Data& data) {
   }
 }
 
-const schema::Data& follow(const schema::Data& data, const References& references) {
-  if (data.kind_case() != schema::Data::kReference) return data;
+std::optional<Record::Field> to_field(const schema::Data& data, const References& references) {
+  if (data.kind_case() != schema::Data::kReference) return to_field(data);
   const auto found = references.find(data.reference());
   if (found == references.end()) fail("its data '{}' is missing; the file may be cut off", data.reference());
-  return *found->second;
+  return to_field(*found->second);
 }
 
 /// graphsurgeon ends the name of a plugin's field with its type.
@@ -72,7 +72,7 @@ Record to_record(const schema::Node& node, const References& references) {
   Record record = {node.id(), node.operation(), {node.inputs().begin(), node.inputs().end()}};
   with_subject(record.subject(), [&] {
     for (const schema::Entry& entry : node.fields()) {
-      if (std::optional<Record::Field> field = to_field(follow(entry.value(), references)))
+      if (std::optional<Record::Field> field = to_field(entry.value(), references))
         record.fields[without_type_suffix(entry.key())] = std::move(*field);
     }
   });
