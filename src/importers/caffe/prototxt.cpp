@@ -172,9 +172,8 @@ Field* take_one(Field& parent, std::string_view key, bool is_required, bool is_b
 template <class T>
 std::optional<T> parse_number(std::string_view text) {
   T number{};
-  const char* end = text.data() + text.size();
-  const auto result = std::from_chars(text.data(), end, number);
-  return result.ec == std::errc() && result.ptr == end ? std::optional(number) : std::nullopt;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
 }
 
 /// Caffe's integers have 32 bits, which also keeps their products from overflowing.
