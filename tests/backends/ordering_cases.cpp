@@ -52,6 +52,8 @@ std::vector<Case> ranking_cases() {
          g.output(g.add(TopIndices{.axis = 3, .select_last_index = true}, {x}));
          g.output(g.add(TopIndices{}, {g.input({2, 1000}, DataType::kFloat16)}));
          g.output(g.add(TopIndices{}, {g.input({2, 1})}));
+         g.output(g.add(TopIndices{.select_last_index = true}, {whole_numbers(g, {2, 9, 333}, 64)}));
+         g.output(g.add(TopIndices{.axis = 1, .largest = false}, {awkward_numbers(g, {2, 3, 70})}));
        }},
       {"top_of_awkward_numbers",
        [](Writer g) {

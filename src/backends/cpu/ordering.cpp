@@ -10,6 +10,9 @@ namespace kiln::cpu {
 namespace {
 
 constexpr int64_t kMostLines = 256;
+/// Loops of this fixed length are what the compiler vectorises.
+constexpr int64_t kChunk = 16;
+constexpr int64_t kShortLine = 64;
 
 /// Evenly spaced lines of a tensor.
 template <class T>
@@ -38,14 +41,13 @@ class LineLoop {
   template <class From, class To, class Body>
   void for_each(const Run& run, const Body& body) const {
     constexpr int64_t kElementsInATask = 1 << 14;
-    constexpr int64_t kFloatsInACacheLine = kMemoryAlignment / sizeof(float);
     const Extents& shape = starts_[0].shape;
     const int64_t row = shape.back().at(run.batch);
     int64_t rows = 1;
     for (size_t axis = 0; axis + 1 < shape.size(); ++axis) rows *= shape[axis].at(run.batch);
     const bool interleaved = bundle<From>(run, step_.inputs[0], starts_[0], 0, 0).is_interleaved(row);
     const int64_t lines =
-        std::clamp(kElementsInATask / length(), interleaved ? kFloatsInACacheLine : 1, kMostLines);
+        interleaved ? kMostLines : std::clamp<int64_t>(kElementsInATask / length(), 1, kMostLines);
     const int64_t bundles = ceil_div(row, lines);
     run.for_each(rows * bundles, [&](int64_t task, float* scratch) {
       const int64_t line = task % bundles * lines;
@@ -86,8 +88,10 @@ auto rising_key(T element) {
     constexpr auto kInfinity = std::bit_cast<int32_t>(std::numeric_limits<float>::infinity());
     const auto bits = std::bit_cast<int32_t>(convert_element<float>(element));
     const int32_t size = bits & INT32_MAX;
-    const int32_t signed_size = bits < 0 ? -size : size;
-    return size > kInfinity ? INT32_MAX : signed_size;
+    // Masks, because the compiler would make branches of choices.
+    const int32_t sign = bits >> 31;
+    const int32_t is_nan = (kInfinity - size) >> 31;
+    return (((size ^ sign) - sign) & ~is_nan) | (INT32_MAX & is_nan);
   }
 }
 
@@ -103,7 +107,7 @@ class TopKernel final : public Kernel {
   void run(const Run& run) const override {
     loop_.for_each<T, int64_t>(run, [&](int64_t lines, Bundle<const T> x, Bundle<int64_t> y, float* scratch) {
       if (op_.select_last_index) x = x.reversed(loop_.length());
-      if (op_.k == 1 && x.is_interleaved(lines)) {
+      if (op_.k == 1 && (x.is_interleaved(lines) || loop_.length() <= kShortLine)) {
         pick_across(lines, x, y);
         return;
       }
@@ -130,6 +134,13 @@ class TopKernel final : public Kernel {
     }
   };
 
+  /// Without a branch.
+  static void keep_better(Key& best, int32_t& place, Key candidate, int32_t candidate_place) {
+    const Key is_better = -static_cast<Key>(candidate < best);
+    place ^= (place ^ candidate_place) & static_cast<int32_t>(is_better);
+    best ^= (best ^ candidate) & is_better;
+  }
+
   Key key(T element) const { return rising_key(element) ^ flipped_bits_; }
   int64_t position(int64_t place) const { return op_.select_last_index ? loop_.length() - 1 - place : place; }
   int64_t capacity() const {
@@ -137,27 +148,45 @@ class TopKernel final : public Kernel {
     return 2 * op_.k + kLeastRoom;
   }
 
-  /// Finds the best key first, in a loop with no branch.
-  int64_t pick_one(Bundle<const T> x, int64_t line) const {
+  /// The first place from `place` on whose key beats `limit`, or the length if there is none.
+  int32_t next_better(Bundle<const T> x, int64_t line, int32_t place, Key limit) const {
     const int64_t length = loop_.length();
-    Key best = std::numeric_limits<Key>::max();
-    for (int64_t i = 0; i < length; ++i) best = std::min(best, key(x(line, i)));
-    int64_t place = 0;
-    while (place + 1 < length && key(x(line, place)) != best) ++place;
+    for (; std::abs(x.stride) == 1 && place + kChunk <= length; place += kChunk) {
+      const T* chunk = &x(line, x.stride > 0 ? place : place + kChunk - 1);
+      int32_t better = 0;
+      for (int i = 0; i < kChunk; ++i) better += key(chunk[i]) < limit ? 1 : 0;
+      if (better > 0) break;
+    }
+    while (place < length && key(x(line, place)) >= limit) ++place;
     return place;
   }
 
+  /// For a line that is not short.
+  int32_t pick_one(Bundle<const T> x, int64_t line) const {
+    // Early on, the best changes too often for branches to be predicted.
+    const int64_t length = loop_.length();
+    Rank best = {key(x(line, 0)), 0};
+    int32_t i = 1;
+    for (; i < kShortLine; ++i) keep_better(best.key, best.place, key(x(line, i)), i);
+    for (i = next_better(x, line, i, best.key); i < length; i = next_better(x, line, i + 1, best.key))
+      best = {key(x(line, i)), i};
+    return best.place;
+  }
+
+  /// With a lane for each line.
   void pick_across(int64_t lines, Bundle<const T> x, Bundle<int64_t> y) const {
     const int64_t length = loop_.length();
     std::array<Key, kMostLines> best;
     best.fill(std::numeric_limits<Key>::max());
     std::array<int32_t, kMostLines> places = {};
+    std::array<T, kMostLines> gathered = {};
+    const bool has_whole_chunks = x.line_stride == 1 && lines % kChunk == 0;
     for (int32_t i = 0; i < length; ++i) {
-      for (int64_t line = 0; line < lines; ++line) {
-        const Key candidate = key(x(line, i));
-        const int32_t place = places[line];
-        places[line] = candidate < best[line] ? i : place;
-        best[line] = std::min(candidate, best[line]);
+      for (int64_t line = 0; !has_whole_chunks && line < lines; ++line) gathered[line] = x(line, i);
+      const T* row = has_whole_chunks ? &x(0, i) : gathered.data();
+      for (int64_t first = 0; first < lines; first += kChunk) {
+        for (int j = 0; j < kChunk; ++j)
+          keep_better(best[first + j], places[first + j], key(row[first + j]), i);
       }
     }
     for (int64_t line = 0; line < lines; ++line) y(line, 0) = position(places[line]);
@@ -175,8 +204,10 @@ class TopKernel final : public Kernel {
       if (i == length) break;
       const Key limit = list[k - 1].key;
       const Rank* full = list + capacity();
-      for (end = list + k; i < length && end != full; ++i) {
-        if (const Key candidate = key(x(line, i)); candidate < limit) *end++ = {candidate, i};
+      for (end = list + k; end != full; ++i) {
+        i = next_better(x, line, i, limit);
+        if (i == length) break;
+        *end++ = {key(x(line, i)), i};
       }
     }
     std::sort(list, list + k);

@@ -51,6 +51,14 @@ ValueId zeros(Emitter& emitter, const Shape& shape) {
   return emitter.emit_constant(Tensor(DataType::kInt64, shape));
 }
 
+/// How many boxes Suppress kept in each sample and class: the position of the first -1.
+ValueId used_counts(Emitter& emitter, ValueId kept) {
+  const Shape shape = emitter.shape_of(kept);
+  const ValueId stops = emitter.emit(Expand{{shape[0], shape[1], 1}}, {integer(emitter, -1)});
+  const ValueId counts = emitter.emit(TopIndices{.largest = false}, {emitter.emit(Concat{2}, {kept, stops})});
+  return emit_reshape(emitter, counts, {shape[0] * shape[1]});
+}
+
 /// (sample, class, box) for each slot of Suppress's output, between two rows of zeros.
 ValueId rows_of_all_slots(Emitter& emitter, ValueId kept) {
   const Shape shape = emitter.shape_of(kept);
@@ -171,14 +179,9 @@ Replacement NonMaxSuppression::decompose(Emitter& emitter, const ValueIds& input
 
   const ValueId boxes = emit_reshape(emitter, inputs[0], with_class_axis(types[0].shape));
   const ValueId kept = emitter.emit(within_classes(*this), {boxes, inputs[1]});
-  const Shape shape = emitter.shape_of(kept);
-  const ValueId is_used =
-      emitter.emit(Binary{BinaryFunction::kGreater},
-                   {emit_reshape(emitter, kept, {shape[0] * shape[1], shape[2]}), integer(emitter, -1)});
-  const ValueId counts =
-      emitter.emit(Reduce{.axes = {1}, .keepdims = false}, {emitter.emit(Cast{DataType::kInt64}, {is_used})});
-  const ValueId rows =
-      emitter.emit(Gather{}, {rows_of_all_slots(emitter, kept), used_slots(emitter, counts, shape[2])});
+  const ValueId counts = used_counts(emitter, kept);
+  const ValueId rows = emitter.emit(
+      Gather{}, {rows_of_all_slots(emitter, kept), used_slots(emitter, counts, emitter.shape_of(kept)[2])});
   return {{rows, emitter.emit(Reduce{.keepdims = false}, {counts})}};
 }
 

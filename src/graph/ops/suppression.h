@@ -40,7 +40,7 @@ struct Suppress {
   float overlap(const Box& a, const Box& b) const {
     const float width = std::min(a.high[0], b.high[0]) - std::max(a.low[0], b.low[0]) + side_offset;
     const float height = std::min(a.high[1], b.high[1]) - std::max(a.low[1], b.low[1]) + side_offset;
-    if (width <= 0 || height <= 0) return 0;
+    if (std::min(width, height) <= 0) return 0;
     const float common = width * height;
     return common / (a.area + b.area - common);
   }
