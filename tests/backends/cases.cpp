@@ -1,6 +1,7 @@
 #include "backends/cases.h"
 
 #include "graph/ops/convolution.h"
+#include "graph/ops/einsum.h"
 #include "graph/ops/indexing.h"
 #include "graph/ops/matrix.h"
 #include "graph/ops/movement.h"
@@ -118,9 +119,17 @@ std::vector<Case> convolution_cases() {
 void write_activations(Writer g) {
   const ValueId x = g.add(Binary{BinaryFunction::kMul}, {g.input({2, 37}), g.constant(floats({}, {12}))});
   const ValueId positive = g.add(Unary{{kAbs}}, {x});
+  const ValueId small = g.input({2, 37});
+  const std::map<UnaryFunction, ValueId> domains = {{kLog, positive},
+                                                    {kSqrt, positive},
+                                                    {kTan, small},
+                                                    {kAsin, small},
+                                                    {kAcos, small},
+                                                    {kAtanh, small},
+                                                    {kAcosh, g.add(Unary{{kClip, 1, 12}}, {x})}};
   for (size_t i = 0; i < enum_names(kIdentity).size(); ++i) {
     const auto function = static_cast<UnaryFunction>(i);
-    g.output(g.add(Unary{{function, 0.25F, 0.75F}}, {function == kLog || function == kSqrt ? positive : x}));
+    g.output(g.add(Unary{{function, 0.25F, 0.75F}}, {domains.contains(function) ? domains.at(function) : x}));
   }
 }
 
@@ -135,10 +144,30 @@ void write_binaries(Writer g) {
   g.output(g.add(Where{}, {g.add(Binary{BinaryFunction::kLess}, {a, b}), a, g.random({5, 1})}));
 }
 
+void write_masks(Writer g) {
+  const ValueId x = g.input({2, 3, 5, 37});
+  const ValueId low = g.add(Binary{BinaryFunction::kLess}, {x, g.random({5, 1})});
+  const ValueId high = g.add(Binary{BinaryFunction::kGreater}, {g.input({2, 1, 1, 37}), x});
+  for (const BinaryFunction function : {BinaryFunction::kAnd, BinaryFunction::kOr}) {
+    const ValueId mask = g.add(Unary{{kNot}}, {g.add(Binary{function}, {low, high})});
+    g.output(mask);
+    g.output(g.add(Where{}, {mask, features(g, {2, 3, 5, 37}), x}));
+  }
+}
+
+void write_summations(Writer g) {
+  const ValueId x = g.input({3, 4, 4, 5});
+  g.output(g.add(Einsum::of("bhqd,bhkd->bqhk"), {x, g.input({3, 4, 7, 5})}));
+  g.output(g.add(Einsum::of("...ij,jk,lk"), {x, g.random({5, 6}), g.random({2, 6})}));
+  g.output(g.add(Einsum::of("biij,bk->bkj"), {x, g.input({3, 2})}));
+}
+
 std::vector<Case> other_cases() {
   return {
       {"activations", write_activations},
       {"binaries", write_binaries},
+      {"masks", write_masks},
+      {"summations", write_summations},
       {"broadcasts",
        [](Writer g) {
          for (const int64_t channels : {16, 13}) {
@@ -155,6 +184,10 @@ std::vector<Case> other_cases() {
          const ValueId sum =
              g.add(Binary{BinaryFunction::kSub}, {x, g.constant(make_tensor<int64_t>({}, {7}))});
          g.output(g.add(Binary{BinaryFunction::kDiv}, {sum, g.constant(make_tensor<int64_t>({1}, {2}))}));
+         for (const BinaryFunction function : {BinaryFunction::kMod, BinaryFunction::kFmod})
+           g.output(g.add(Binary{function},
+                          {sum, g.constant(make_tensor<int64_t>({9}, {-4, -3, -2, -1, 0, 1, 2, 3, 4}))}));
+         g.output(g.add(Unary{{kSign}}, {sum}));
          g.output(g.add(Cast{DataType::kFloat32}, {g.add(Reduce{Reduction::kSum, {1}}, {sum})}));
          g.output(g.add(Gather{1}, {g.random({3, 4, 5}), x}));
        }},
@@ -171,6 +204,15 @@ std::vector<Case> other_cases() {
                                     .nearest_mode = NearestMode::kFloor}),
       everywhere("resize_linear", Resize{.scales = {1, 1, 1.5, 0.75}, .mode = ResizeMode::kLinear}),
       everywhere("resize_cubic", Resize{.sizes = {13, 17}, .axes = {2, 3}, .mode = ResizeMode::kCubic}),
+      everywhere("resize_antialiased",
+                 Resize{.sizes = {4, 3}, .axes = {2, 3}, .mode = ResizeMode::kCubic, .antialias = true}),
+      everywhere("resize_crop", Resize{.sizes = {9, 6},
+                                       .axes = {2, 3},
+                                       .mode = ResizeMode::kLinear,
+                                       .coordinates = CoordinateMode::kTfCropAndResize,
+                                       .roi = {0.2, -0.3, 1.4, 0.9},
+                                       .extrapolates = true,
+                                       .extrapolation_value = 2}),
       everywhere("pad_constant", Pad{{0, 0, 1, -2, 0, 0, 2, 1}, PadMode::kConstant, 1.5F}),
       everywhere("pad_reflect", Pad{{0, 0, 3, 1, 0, 0, 0, 2}, PadMode::kReflect}),
       everywhere("softmax_channels", Softmax{1}),
@@ -245,6 +287,9 @@ const std::vector<Case>& tactic_cases() {
   static const std::vector<Case> kCases = [] {
     std::vector<Case> cases = convolution_cases();
     std::ranges::move(other_cases(), std::back_inserter(cases));
+    std::ranges::move(gathering_cases(), std::back_inserter(cases));
+    std::ranges::move(ordering_cases(), std::back_inserter(cases));
+    std::ranges::move(transformer_cases(), std::back_inserter(cases));
     return cases;
   }();
   return kCases;

@@ -1,5 +1,6 @@
 // What ONNX's conformance cases, which tests/importers runs, leave out: our own forms, and the messages.
 #include "graph/ops/convolution.h"
+#include "graph/ops/einsum.h"
 #include "support/support.h"
 
 namespace kiln::test {
@@ -24,6 +25,18 @@ TEST(Binary, IntegerDivisionNeverTraps) {
                               make_tensor<int64_t>({3}, {2, 0, -1})};
   EXPECT_EQ(to_vector<int64_t>(Op(Binary{BinaryFunction::kDiv}).evaluate(inputs)[0]),
             (Ints{-3, 0, INT64_MIN}));
+  EXPECT_EQ(to_vector<int64_t>(Op(Binary{BinaryFunction::kMod}).evaluate(inputs)[0]), (Ints{1, 0, 0}));
+  EXPECT_EQ(to_vector<int64_t>(Op(Binary{BinaryFunction::kFmod}).evaluate(inputs)[0]), (Ints{-1, 0, 0}));
+}
+
+TEST(Reduce, OfNoIntegersGivesTheEndOfTheirType) {
+  const auto of_none = [](const std::string& reduction, DataType type) {
+    const Op op = Op::make("Reduce", {{"reduction", reduction}});
+    return to_vector<int64_t>(op.evaluate(std::vector{Tensor(type, {0})})[0]);
+  };
+  EXPECT_EQ(of_none("Max", DataType::kInt32), Ints{INT32_MIN});
+  EXPECT_EQ(of_none("Min", DataType::kInt8), Ints{INT8_MAX});
+  EXPECT_EQ(of_none("Max", DataType::kBool), Ints{0});
 }
 
 TEST(Gather, ClampsIndices) {
@@ -49,6 +62,7 @@ TEST(Operators, SayWhyTheyRefuseTheirInputs) {
     std::vector<Shape> inputs;
     std::string_view message;
   };
+  const auto einsum = [](std::string_view equation) { return Op(Einsum::of(equation)).attributes(); };
   const Shape image = {1, 4, 8, 8};
   const Refusal refusals[] = {
       {"Conv", {}, {image}, "it needs 2 inputs but has 1"},
@@ -65,6 +79,20 @@ TEST(Operators, SayWhyTheyRefuseTheirInputs) {
       {"Reshape", {{"shape", Ints{-1, -1}}}, {image}, "it cannot reshape 1x4x8x8 to [-1, -1]"},
       {"Reshape", {{"shape", Ints{-1, 3}}}, {image}, "it cannot reshape 1x4x8x8 to [-1, 3]"},
       {"Resize", {{"scales", Reals{1, 1, 1, 0}}}, {image}, "it cannot resize an axis from 8 to 0"},
+      {"Resize", {{"sizes", Ints{2, 2}}, {"axes", Ints{3, -1}}}, {image}, "it names axis 3 twice"},
+      {"Resize",
+       {{"sizes", 2}, {"axes", 3}, {"coordinate_transformation_mode", "tf_crop_and_resize"}},
+       {image},
+       "needs a roi of 2 finite numbers"},
+      {"Sequence", {{"bounds", Reals{0, 5, 0}}}, {{}}, "it cannot count from 0 to 5 by 0"},
+      {"Sequence", {{"bounds", Reals{0, 1e30, 1}}}, {{}}, "it cannot count from 0 to 1e+30 by 1"},
+      {"Einsum", einsum("ij,jk"), {{2, 3}}, "the equation 'ij,jk': it has 2 terms for 1 inputs"},
+      {"Einsum", einsum("ij,jk"), {{2, 3}, {4, 5}}, "axis 0 of 'jk' has 4 elements, but 3 in another input"},
+      {"Einsum", einsum("ij...k"), {{2, 3}}, "'ij...k' does not fit an input of 2x3"},
+      {"Einsum", einsum("ii"), {{1, 3}}, "the diagonal of 'ii' is not square"},
+      {"Einsum", einsum("...i...->i"), {{2, 3}}, "only letters and one ellipsis"},
+      {"Einsum", einsum("ij->k"), {{2, 3}}, "no input has the output's 'k'"},
+      {"Einsum", einsum("ij->ii"), {{2, 3}}, "the output has 'i' twice"},
       {"Slice", {{"starts", 0}, {"ends", 1}, {"steps", 0}}, {image}, "a step is 0"},
       {"Softmax", {{"axis", 4}}, {image}, "axis 4 is out of range for 4 dimensions"},
       {"Split",

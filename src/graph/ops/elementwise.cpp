@@ -49,11 +49,32 @@ constexpr UnaryDefinition kUnary[] = {
     {"Log", kFloatsNeedingFp32, [](double x, Settings) { return std::log(x); }},
     {"Sqrt", kFloatsNeedingFp32, [](double x, Settings) { return std::sqrt(x); }},
     {"Reciprocal", kFloatsNeedingFp32, [](double x, Settings) { return 1 / x; }},
+    {"Sin", kFloats, [](double x, Settings) { return std::sin(x); }},
+    {"Cos", kFloats, [](double x, Settings) { return std::cos(x); }},
+    {"Tan", kFloatsNeedingFp32, [](double x, Settings) { return std::tan(x); }},
+    {"Asin", kFloats, [](double x, Settings) { return std::asin(x); }},
+    {"Acos", kFloats, [](double x, Settings) { return std::acos(x); }},
+    {"Atan", kFloats, [](double x, Settings) { return std::atan(x); }},
+    {"Sinh", kFloatsNeedingFp32, [](double x, Settings) { return std::sinh(x); }},
+    {"Cosh", kFloatsNeedingFp32, [](double x, Settings) { return std::cosh(x); }},
+    {"Asinh", kFloats, [](double x, Settings) { return std::asinh(x); }},
+    {"Acosh", kFloats, [](double x, Settings) { return std::acosh(x); }},
+    {"Atanh", kFloats, [](double x, Settings) { return std::atanh(x); }},
+    {"Sign", kAnyType, [](double x, Settings) { return x == 0 || std::isnan(x) ? x : std::copysign(1, x); }},
     {"Not", kAnyType, [](double x, Settings) { return x == 0 ? 1.0 : 0.0; }},
 };
 static_assert(std::size(kUnary) == static_cast<size_t>(UnaryFunction::kNot) + 1);
 
 const UnaryDefinition& definition(UnaryFunction function) { return kUnary[static_cast<size_t>(function)]; }
+
+float truncated_remainder(float a, float b) { return std::fmod(a, b); }
+int64_t truncated_remainder(int64_t a, int64_t b) { return b == 0 || b == -1 ? 0 : a % b; }
+
+template <class T>
+T floored_remainder(T a, T b) {
+  const T rest = truncated_remainder(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
 
 /// T is float or int64_t. Integers wrap around, and give 0 when divided by zero.
 template <class T>
@@ -71,6 +92,8 @@ T combine(BinaryFunction function, T a, T b) {
     case BinaryFunction::kMin: return std::min(a, b);
     case BinaryFunction::kMax: return std::max(a, b);
     case BinaryFunction::kPRelu: return a < 0 ? left * right : left;
+    case BinaryFunction::kMod: return floored_remainder(a, b);
+    case BinaryFunction::kFmod: return truncated_remainder(a, b);
     case BinaryFunction::kEqual: return a == b;
     case BinaryFunction::kLess: return a < b;
     case BinaryFunction::kGreater: return a > b;
@@ -119,8 +142,9 @@ std::span<const std::string_view> enum_names(UnaryFunction) {
 }
 
 std::span<const std::string_view> enum_names(BinaryFunction) {
-  static constexpr std::string_view kNames[] = {"Add",   "Sub",   "Mul",  "Div",     "Pow", "Min", "Max",
-                                                "PRelu", "Equal", "Less", "Greater", "And", "Or"};
+  static constexpr std::string_view kNames[] = {"Add",   "Sub",  "Mul",     "Div", "Pow",
+                                                "Min",   "Max",  "PRelu",   "Mod", "Fmod",
+                                                "Equal", "Less", "Greater", "And", "Or"};
   return kNames;
 }
 

@@ -30,6 +30,18 @@ enum class UnaryFunction {
   kLog,
   kSqrt,
   kReciprocal,
+  kSin,
+  kCos,
+  kTan,
+  kAsin,
+  kAcos,
+  kAtan,
+  kSinh,
+  kCosh,
+  kAsinh,
+  kAcosh,
+  kAtanh,
+  kSign,
   kNot,
 };
 std::span<const std::string_view> enum_names(UnaryFunction);
@@ -74,6 +86,8 @@ enum class BinaryFunction {
   kMin,
   kMax,
   kPRelu,
+  kMod,   ///< The remainder that has the divisor's sign.
+  kFmod,  ///< The one that has the dividend's.
   kEqual,
   kLess,
   kGreater,

@@ -32,6 +32,15 @@ double neutral_element(Reduction reduction) {
   return reduction == Reduction::kProd ? 1 : 0;
 }
 
+/// The maximum or minimum of no integers is an infinity, which stands for their type's end.
+template <class T>
+T from_total(double total) {
+  if constexpr (std::is_integral_v<T>) {
+    if (std::isinf(total)) return total < 0 ? std::numeric_limits<T>::min() : std::numeric_limits<T>::max();
+  }
+  return convert_element<T>(total);
+}
+
 double accumulate(Reduction reduction, double total, double x) {
   if (reduction == Reduction::kMax) return std::max(total, x);
   if (reduction == Reduction::kMin) return std::min(total, x);
@@ -143,9 +152,8 @@ void Reduce::evaluate(Inputs inputs, Outputs outputs) const {
       next_index(index, shape);
     }
     const int64_t count = reduction == Reduction::kMean ? inputs[0].size() / outputs[0].size() : 1;
-    std::ranges::transform(totals, outputs[0].values<T>().begin(), [&](double total) {
-      return convert_element<T>(total / static_cast<double>(count));
-    });
+    std::ranges::transform(totals, outputs[0].values<T>().begin(),
+                           [&](double total) { return from_total<T>(total / static_cast<double>(count)); });
   });
 }
 

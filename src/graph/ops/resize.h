@@ -11,9 +11,12 @@ enum class CoordinateMode {
   kPytorchHalfPixel,
   kAlignCorners,
   kAsymmetric,
-  kTfHalfPixelForNn
+  kTfHalfPixelForNn,
+  kTfCropAndResize
 };
 enum class NearestMode { kRoundPreferFloor, kRoundPreferCeil, kFloor, kCeil };
+enum class AspectPolicy { kStretch, kNotLarger, kNotSmaller };
+std::span<const std::string_view> enum_names(AspectPolicy);
 std::span<const std::string_view> enum_names(ResizeMode);
 std::span<const std::string_view> enum_names(CoordinateMode);
 std::span<const std::string_view> enum_names(NearestMode);
@@ -39,6 +42,13 @@ struct Resize {
   NearestMode nearest_mode = NearestMode::kRoundPreferFloor;
   float cubic_coeff_a = -0.75F;
   bool exclude_outside = false;
+  bool antialias = false;
+  AspectPolicy aspect_policy = AspectPolicy::kStretch;
+  /// The part that kTfCropAndResize takes: the starts along `axes` and then the ends, as fractions.
+  Reals roi;
+  /// Whether what is cropped from outside the input is `extrapolation_value`, rather than the nearest edge.
+  bool extrapolates = false;
+  float extrapolation_value = 0;
 
   /// Nothing for an axis that stays as it is.
   std::optional<ResizeTaps> taps(const Shape& input, const Shape& output, size_t axis) const;
@@ -46,6 +56,8 @@ struct Resize {
   TensorTypes infer(InputTypes inputs) const;
   void evaluate(Inputs inputs, Outputs outputs) const;
   std::string label(InputTypes inputs) const;
+  Replacement decompose(Emitter& emitter, const ValueIds& inputs) const;
+  bool works_along(InputTypes inputs, size_t input, size_t axis) const;
 };
 
 }  // namespace kiln

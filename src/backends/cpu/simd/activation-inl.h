@@ -108,6 +108,14 @@ HWY_INLINE Vector gelu(Vector x) {
   return hn::Mul(x, hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail)));
 }
 
+/// By the reference code, for functions that networks apply to little data.
+inline HWY_NOINLINE Vector lane_by_lane(const Activation& activation, Vector x) {
+  float lanes[kLanes];
+  store(x, lanes);
+  for (float& lane : lanes) lane = static_cast<float>(activation(lane));
+  return load(lanes);
+}
+
 inline HWY_NOINLINE void unary(const Activation& activation, BlockSize size, Source input,
                                Destination output) {
   const float alpha = activation.alpha;
@@ -141,6 +149,9 @@ inline HWY_NOINLINE void unary(const Activation& activation, BlockSize size, Sou
     KILN_ACTIVATION(kSqrt, hn::Sqrt(x));
     KILN_ACTIVATION(kReciprocal, hn::Div(splat(1), x));
     KILN_ACTIVATION(kNot, hn::IfThenElseZero(hn::Eq(x, splat(0)), splat(1)));
+    default:
+      return map(
+          size, output, [&](Vector x) KILN_SIMD_LAMBDA { return lane_by_lane(activation, x); }, input);
   }
 #undef KILN_ACTIVATION
 }

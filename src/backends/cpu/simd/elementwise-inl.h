@@ -11,19 +11,30 @@
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 
-inline HWY_NOINLINE Vector power_of_lanes(Vector a, Vector b) {
-  float bases[kLanes];
-  float exponents[kLanes];
-  store(a, bases);
-  store(b, exponents);
-  for (int i = 0; i < kLanes; ++i)
-    bases[i] = exponents[i] == 2 ? bases[i] * bases[i] : std::pow(bases[i], exponents[i]);
-  return load(bases);
+template <class Function>
+HWY_NOINLINE Vector lane_by_lane(Function function, Vector a, Vector b) {
+  float left[kLanes];
+  float right[kLanes];
+  store(a, left);
+  store(b, right);
+  for (int i = 0; i < kLanes; ++i) left[i] = function(left[i], right[i]);
+  return load(left);
+}
+
+HWY_INLINE Vector truncated_remainder(Vector a, Vector b) {
+  return lane_by_lane([](float x, float y) { return std::fmod(x, y); }, a, b);
+}
+
+HWY_INLINE Vector floored_remainder(Vector a, Vector b) {
+  const Vector rest = truncated_remainder(a, b);
+  const auto signs_differ = hn::Xor(hn::Lt(rest, splat(0)), hn::Lt(b, splat(0)));
+  return hn::IfThenElse(hn::AndNot(hn::Eq(rest, splat(0)), signs_differ), hn::Add(rest, b), rest);
 }
 
 /// Nearly every power in a network is a square.
 HWY_INLINE Vector power(Vector a, Vector b) {
-  return hn::AllTrue(Floats(), hn::Eq(b, splat(2))) ? hn::Mul(a, a) : power_of_lanes(a, b);
+  if (hn::AllTrue(Floats(), hn::Eq(b, splat(2)))) return hn::Mul(a, a);
+  return lane_by_lane([](float x, float y) { return y == 2 ? x * x : std::pow(x, y); }, a, b);
 }
 
 inline void binary(BinaryFunction function, BlockSize size, Source left, Source right, Destination y) {
@@ -40,6 +51,8 @@ inline void binary(BinaryFunction function, BlockSize size, Source left, Source 
     KILN_BINARY(kMin, hn::Min(b, a));
     KILN_BINARY(kMax, hn::Max(b, a));
     KILN_BINARY(kPRelu, leaky_relu(a, b));
+    KILN_BINARY(kMod, floored_remainder(a, b));
+    KILN_BINARY(kFmod, truncated_remainder(a, b));
     default: KILN_CHECK(false);
   }
 #undef KILN_BINARY

@@ -45,6 +45,13 @@ KILN_INLINE int64_t pow(int64_t a, int64_t b) {
   return result;
 }
 KILN_INLINE auto p_relu(auto a, auto b) { return a < 0 ? a * b : a; }
+KILN_INLINE float fmod(float a, float b) { return fmodf(a, b); }
+KILN_INLINE int64_t fmod(int64_t a, int64_t b) { return b == 0 || b == -1 ? 0 : a % b; }
+template <class T>
+KILN_INLINE T mod(T a, T b) {
+  const T rest = fmod(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
 KILN_INLINE bool equal(auto a, auto b) { return a == b; }
 KILN_INLINE bool less(auto a, auto b) { return a < b; }
 KILN_INLINE bool greater(auto a, auto b) { return a > b; }
@@ -55,6 +62,10 @@ KILN_INLINE auto identity(auto x, Settings) { return x; }
 KILN_INLINE auto relu(auto x, Settings) { return max(x, decltype(x)()); }
 KILN_INLINE auto neg(auto x, Settings) { return -x; }
 KILN_INLINE auto abs(auto x, Settings) { return x < 0 ? -x : x; }
+template <class T>
+KILN_INLINE T sign(T x, Settings) {
+  return x > 0 ? T(1) : x < 0 ? T(-1) : x;
+}
 KILN_INLINE bool logical_not(auto x, Settings) { return x == 0; }
 template <class T>
 KILN_INLINE T clip(T x, Settings s) {
@@ -92,6 +103,17 @@ KILN_INLINE float exp(float x, Settings) { return expf(x); }
 KILN_INLINE float log(float x, Settings) { return logf(x); }
 KILN_INLINE float sqrt(float x, Settings) { return sqrtf(x); }
 KILN_INLINE float reciprocal(float x, Settings) { return 1 / x; }
+KILN_INLINE float sin(float x, Settings) { return sinf(x); }
+KILN_INLINE float cos(float x, Settings) { return cosf(x); }
+KILN_INLINE float tan(float x, Settings) { return tanf(x); }
+KILN_INLINE float asin(float x, Settings) { return asinf(x); }
+KILN_INLINE float acos(float x, Settings) { return acosf(x); }
+KILN_INLINE float atan(float x, Settings) { return atanf(x); }
+KILN_INLINE float sinh(float x, Settings) { return sinhf(x); }
+KILN_INLINE float cosh(float x, Settings) { return coshf(x); }
+KILN_INLINE float asinh(float x, Settings) { return asinhf(x); }
+KILN_INLINE float acosh(float x, Settings) { return acoshf(x); }
+KILN_INLINE float atanh(float x, Settings) { return atanhf(x); }
 
 /// What follows a convolution's sum and bias.
 template <class Config>
