@@ -20,8 +20,8 @@ struct OnnxCase {
 
 using RunOnnxCase = std::function<std::vector<Tensor>(const OnnxCase&)>;
 
-/// Expects of every case that `run` gives its outputs, or else that the importer says what it does not
-/// support. Skips the test if the cases are not installed.
+/// Expects of every case that `run` gives its outputs, or else that the importer names what it does not
+/// support, and prints the counts. Skips the test if the cases are not installed.
 void expect_onnx_cases_pass(const RunOnnxCase& run);
 
 }  // namespace kiln::test

@@ -1,4 +1,10 @@
+#include <fmt/ranges.h>
+
+#include <fstream>
+
+#include "base/file.h"
 #include "graph/evaluate.h"
+#include "importers/onnx/operators.h"
 #include "importers/onnx_cases.h"
 #include "onnx/schema.pb.h"
 #include "support/support.h"
@@ -10,6 +16,42 @@ namespace schema = onnx::schema;
 
 TEST(OnnxCases, PassWithTheReferenceCode) {
   expect_onnx_cases_pass([](const OnnxCase& each) { return evaluate(each.model.graph, each.inputs); });
+}
+
+/// Each operator that has limits has a row, and the others share one for each first letter.
+std::string operator_table() {
+  std::map<char, std::vector<std::string_view>> complete;
+  std::string limited;
+  for (const onnx::Rule& rule : onnx::all_rules()) {
+    if (rule.limits.empty()) {
+      complete[rule.op_type[0]].push_back(rule.op_type);
+    } else {
+      limited += fmt::format("| {} | {} |\n", rule.op_type, rule.limits);
+    }
+  }
+  std::string table = "| Operators | Limits |\n|---|---|\n";
+  for (const auto& [letter, names] : complete) table += fmt::format("| {} | |\n", fmt::join(names, ", "));
+  return table + limited;
+}
+
+TEST(OnnxOperators, HaveOneRuleEach) {
+  const std::span<const onnx::Rule> rules = onnx::all_rules();
+  const auto repeated = std::ranges::adjacent_find(rules, {}, &onnx::Rule::op_type);
+  EXPECT_TRUE(repeated == rules.end()) << repeated->op_type;
+}
+
+TEST(OnnxOperators, AreThoseOfTheDocs) {
+  const std::filesystem::path path = source_path("docs/onnx.md");
+  const std::string page(read_file(path).bytes);
+  const size_t table = page.find("| Operators |");
+  ASSERT_NE(table, std::string::npos);
+  const std::string current = page.substr(0, table) + operator_table() +
+                              page.substr(std::min(page.find("\n\n", table), page.size() - 1) + 1);
+  if (std::getenv("KILN_UPDATE_DOCS") != nullptr) {
+    std::ofstream(path) << current;
+  } else {
+    EXPECT_EQ(page, current) << "To write the table anew, run this test with KILN_UPDATE_DOCS=1.";
+  }
 }
 
 /// A model from the input "x", of shape ?x2, to the output "y".
@@ -87,12 +129,12 @@ TEST_F(Onnx, SortsNodes) {
 
 TEST_F(Onnx, ListsAllUnsupportedOperatorsAtOnce) {
   add_node("LSTM", {"x"}, "a").set_name("memory");
-  add_node("Einsum", {"a"}, "b");
-  add_node("Einsum", {"b"}, "c");
+  add_node("Loop", {"a"}, "b");
+  add_node("Loop", {"b"}, "c");
   add_node("Relu", {"c"}, "y").set_domain("vendor");
   EXPECT_TRUE(
-      is_refused("m.onnx: these operators are not supported: Einsum (2 nodes, such as 'b'); LSTM (1 node, "
-                 "'memory'); vendor.Relu (1 node, 'y')"));
+      is_refused("m.onnx: these operators are not supported: LSTM (1 node, 'memory'); Loop (2 nodes, "
+                 "such as 'b'); vendor.Relu (1 node, 'y')"));
 }
 
 TEST_F(Onnx, RefusesAnUnknownAttribute) {
@@ -115,12 +157,31 @@ TEST_F(Onnx, RefusesBrokenWiring) {
 
 TEST_F(Onnx, SpeaksOfOpsetsThatItDoesNotKnow) {
   add_node("Relu", {"x"}, "y");
-  model.mutable_opset_import(0)->set_version(5);
-  EXPECT_TRUE(is_refused("its opset is 5, and the oldest that is supported is 6"));
+  model.mutable_opset_import(0)->set_version(0);
+  EXPECT_TRUE(is_refused("its opset is 0, and the oldest that is supported is 1"));
   model.mutable_opset_import(0)->set_version(99);
   const CapturedLog log;
   import();
   EXPECT_TRUE(log.contains("its opset is 99"));
+}
+
+TEST_F(Onnx, RefusesFunctionsThatNeverEnd) {
+  const auto define = [&](int number, int callee) {
+    schema::Function& function = *model.add_functions();
+    function.set_name(fmt::format("f{}", number));
+    for (int call = 0; call < 2; ++call) {
+      schema::Node& node = *function.add_node();
+      node.set_op_type(fmt::format("f{}", callee));
+      node.set_name(std::string(1000, 'n'));
+    }
+  };
+  model.mutable_graph()->add_node()->set_op_type("f0");
+  define(0, 0);
+  EXPECT_TRUE(is_refused("the function 'f0' calls itself"));
+  model.clear_functions();
+  for (int number = 0; number < 50; ++number) define(number, number + 1);
+  model.add_functions()->set_name("f50");
+  EXPECT_TRUE(is_refused("its functions expand to more than 256 MiB"));
 }
 
 TEST_F(Onnx, ChecksTheSizeOfWeights) {

@@ -1,39 +1,14 @@
-// The ONNX operators that the graph has only as a combination of others. Shapes and ranks are not known yet,
-// so whatever depends on them is shape arithmetic, which the passes fold.
+// The ONNX operators that the graph has only as a combination of others.
 #include <numbers>
 
-#include "graph/ops/movement.h"
-#include "graph/ops/reshaping.h"
 #include "importers/onnx/operators.h"
+#include "importers/onnx/shape_arithmetic.h"
 
 namespace kiln::onnx {
 namespace {
 
 using enum BinaryFunction;
 using enum UnaryFunction;
-
-/// A power, unlike a product, is kept in FP32, where squares do not overflow.
-ValueId square(SourceNode& node, ValueId x) { return node.binary(kPow, x, node.scalar(2)); }
-
-ValueId reshape(SourceNode& node, ValueId x, ValueId shape) {
-  return node.add(Reshape{}, {x}, {{"shape", shape}});
-}
-
-/// The sizes of `x` from axis `start` to before `end`.
-ValueId sizes(SourceNode& node, ValueId x, int64_t start = 0, int64_t end = kMaxRank) {
-  return node.add(ShapeOf{start, end}, {x});
-}
-
-ValueId join(SourceNode& node, ValueIds lists) { return node.add(Concat{0}, std::move(lists)); }
-
-ValueId ones_like(SourceNode& node, ValueId list) { return node.add(Unary{{kClip, 1, 1}}, {list}); }
-
-int64_t take_size(SourceNode& node, std::string_view name) {
-  constexpr int64_t kLargest = 1 << 24;
-  const int64_t size = node.take_integer(name);
-  if (size < 1 || size > kLargest) fail("'{}' is {}, outside 1 to {}", name, size, kLargest);
-  return size;
-}
 
 // Activations and other functions of each element.
 
@@ -55,6 +30,14 @@ ValueId gelu(SourceNode& node) {
 ValueId selu(SourceNode& node) {
   const ValueId elu = node.add(Unary{{kElu, node.take("alpha", 1.6732632F)}}, node.inputs());
   return node.scaled(elu, node.take("gamma", 1.050701F));
+}
+
+ValueId shrink(SourceNode& node) {
+  const ValueId x = node.input(0);
+  const ValueId is_small =
+      node.unary(kNot, node.binary(kGreater, node.unary(kAbs, x), node.scalar(node.take("lambd", 0.5F))));
+  const ValueId shrunk = node.binary(kSub, x, node.scaled(node.unary(kSign, x), node.take("bias", 0.0F)));
+  return node.add(Where{}, {is_small, node.scalar(0), shrunk});
 }
 
 ValueId softsign(SourceNode& node) {
@@ -87,6 +70,19 @@ Converter or_equal(BinaryFunction comparison) {
 
 ValueId exclusive_or(SourceNode& node) { return node.unary(kNot, node.add(Binary{kEqual}, node.inputs())); }
 
+ValueId is_nan(SourceNode& node) {
+  return node.unary(kNot, node.binary(kEqual, node.input(0), node.input(0)));
+}
+
+ValueId is_infinite(SourceNode& node) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  const bool positive = node.take("detect_positive", true);
+  const bool negative = node.take("detect_negative", true);
+  const ValueId x = positive && negative ? node.unary(kAbs, node.input(0)) : node.input(0);
+  if (!positive && !negative) return node.binary(kGreater, x, node.scalar(kInfinity));
+  return node.binary(kEqual, x, node.scalar(positive ? kInfinity : -kInfinity));
+}
+
 // Reductions.
 
 ValueId reduce_l1(SourceNode& node) {
@@ -94,7 +90,7 @@ ValueId reduce_l1(SourceNode& node) {
 }
 
 ValueId reduce_sum_square(SourceNode& node) {
-  return Reducer(node)(Reduction::kSum, square(node, node.input(0)));
+  return Reducer(node)(Reduction::kSum, node.square(node.input(0)));
 }
 
 ValueId reduce_l2(SourceNode& node) { return node.unary(kSqrt, reduce_sum_square(node)); }
@@ -117,67 +113,32 @@ ValueId size(SourceNode& node) {
   return node.add(Reduce{.reduction = Reduction::kProd, .keepdims = false}, {sizes(node, node.input(0))});
 }
 
-// Normalisation.
+// Pooling.
 
-/// (x - mean) / sqrt(variance + epsilon), over the axes from `first_axis` on.
-ValueId standardize(SourceNode& node, ValueId x, int64_t first_axis) {
-  if (first_axis < -kMaxRank || first_axis >= kMaxRank) fail("axis {} is out of range", first_axis);
-  node.ignore({"stash_type"});  // The statistics are always FP32.
-  Reduce average = {.reduction = Reduction::kMean, .first_default_axis = std::max<int64_t>(first_axis, 0)};
-  for (int64_t axis = first_axis; axis < 0; ++axis) average.axes.push_back(axis);
-  const ValueId centred = node.binary(kSub, x, node.add(average, {x}));
-  const ValueId variance = node.add(average, {square(node, centred)});
-  const ValueId padded = node.binary(kAdd, variance, node.scalar(node.take("epsilon", 1e-5F)));
-  return node.binary(kDiv, centred, node.unary(kSqrt, padded));
+/// The p-norm of what `sum` adds up.
+ValueId norm(SourceNode& node, const std::function<ValueId(ValueId)>& sum) {
+  const auto p = static_cast<float>(node.has("p") ? node.take_size("p") : 2);
+  const ValueId powers = node.binary(kPow, node.unary(kAbs, node.input(0)), node.scalar(p));
+  return node.binary(kPow, sum(powers), node.scalar(1 / p));
 }
 
-/// Applies the node's scale and bias along axis 1 of `x`.
-ValueId scale_channels(SourceNode& node, ValueId x) {
-  const ValueId ones = ones_like(node, sizes(node, x, 2));
-  const ValueId column = join(node, {node.integers({-1}), ones});
-  const ValueId scaled = node.binary(kMul, x, reshape(node, node.input(1), column));
-  return node.binary(kAdd, scaled, reshape(node, node.input(2), column));
+ValueId global_lp_pool(SourceNode& node) {
+  return norm(node, [&](ValueId x) { return node.add(Reduce{.first_default_axis = 2}, {x}); });
 }
 
-ValueId instance_normalization(SourceNode& node) {
-  return scale_channels(node, standardize(node, node.input(0), 2));
-}
-
-ValueId group_normalization(SourceNode& node) {
-  const ValueId groups = node.add(Reshape{{0, take_size(node, "num_groups"), -1}}, {node.input(0)});
-  const ValueId standard = standardize(node, groups, 2);
-  const ValueId shape = sizes(node, node.input(0));
-  // The scale and bias were for each group until opset 21.
-  if (node.opset() < 21) return reshape(node, scale_channels(node, standard), shape);
-  return scale_channels(node, reshape(node, standard, shape));
-}
-
-ValueId layer_normalization(SourceNode& node) {
-  const ValueId standard = standardize(node, node.input(0), node.take<int64_t>("axis", -1));
-  const ValueId scaled = node.binary(kMul, standard, node.input(1));
-  return node.has_input(2) ? node.binary(kAdd, scaled, node.input(2)) : scaled;
-}
-
-ValueId local_response_normalization(SourceNode& node) {
-  const ValueId x = node.input(0);
-  const int64_t span = take_size(node, "size");
-  // The mean over neighbouring channels is a pooling of [N, 1, C, pixels].
-  const Pool neighbours = {.kind = PoolKind::kAverage,
-                           .kernel_shape = {span, 1},
-                           .window = {.pads = {(span - 1) / 2, 0, span / 2, 0}},
-                           .count_include_pad = true};
-  const ValueId rows = node.add(Unsqueeze{{1}}, {node.add(Reshape{{0, 0, -1}}, {square(node, x)})});
-  const ValueId pooled = node.add(neighbours, {rows});
-  const ValueId energy = node.scaled(reshape(node, pooled, sizes(node, x)), node.take("alpha", 1e-4F));
-  const ValueId base = node.binary(kAdd, energy, node.scalar(node.take("bias", 1.0F)));
-  return node.binary(kDiv, x, node.binary(kPow, base, node.scalar(node.take("beta", 0.75F))));
+ValueId lp_pool(SourceNode& node) {
+  node.require("ceil_mode", 0, 0);
+  const Pool average = {PoolKind::kAverage, node.take<Ints>("kernel_shape", {}), {}, false, true};
+  const Op op = Op(average).with(node.take_all({"auto_pad", "dilations", "pads", "strides"}));
+  const auto taps = static_cast<float>(element_count(average.kernel_shape));
+  return norm(node, [&](ValueId x) { return node.scaled(node.add(op, {x}), taps); });
 }
 
 // Moving elements.
 
 ValueId depth_to_space(SourceNode& node) {
   const ValueId x = node.input(0);
-  const int64_t block = take_size(node, "blocksize");
+  const int64_t block = node.take_size("blocksize");
   const bool blocks_first = node.take_choice("mode", {"DCR", "CRD"}) == 0;
   const ValueId pixels = sizes(node, x, 2);
   const ValueId depth = node.integers(blocks_first ? Ints{0, block, block, -1} : Ints{0, -1, block, block});
@@ -190,11 +151,13 @@ ValueId depth_to_space(SourceNode& node) {
 
 ValueId space_to_depth(SourceNode& node) {
   const ValueId x = node.input(0);
-  const ValueId block = node.integers({take_size(node, "blocksize")});
+  const ValueId block = node.integers({node.take_size("blocksize")});
+  const bool blocks_first = node.take_choice("mode", {"DCR", "CRD"}) == 0;
   const ValueId rows = node.binary(kDiv, sizes(node, x, 2, 3), block);
   const ValueId columns = node.binary(kDiv, sizes(node, x, 3), block);
   const ValueId split = reshape(node, x, join(node, {node.integers({0, 0}), rows, block, columns, block}));
-  const ValueId moved = node.add(Transpose{{0, 3, 5, 1, 2, 4}}, {split});
+  const ValueId moved =
+      node.add(Transpose{blocks_first ? Ints{0, 3, 5, 1, 2, 4} : Ints{0, 1, 3, 5, 2, 4}}, {split});
   return reshape(node, moved, join(node, {node.integers({0, -1}), rows, columns}));
 }
 
@@ -215,15 +178,15 @@ ValueId tile(SourceNode& node) {
 
 std::span<const Rule> composition_rules() {
   static const Rule kRules[] = {
-      {"Celu", {1, 1}, celu},
+      {"Celu", {1, 1}, celu, "`alpha` is above 0"},
       {"DepthToSpace", {1, 1}, depth_to_space},
       {"Gelu", {1, 1}, gelu},
+      {"GlobalLpPool", {1, 1}, global_lp_pool},
       {"GreaterOrEqual", {2, 2}, or_equal(kGreater)},
-      {"GroupNormalization", {3, 3}, group_normalization},
-      {"InstanceNormalization", {3, 3}, instance_normalization},
-      {"LRN", {1, 1}, local_response_normalization},
-      {"LayerNormalization", {2, 3}, layer_normalization},
+      {"IsInf", {1, 1}, is_infinite},
+      {"IsNaN", {1, 1}, is_nan},
       {"LessOrEqual", {2, 2}, or_equal(kLess)},
+      {"LpPool", {1, 1}, lp_pool, "No `ceil_mode`"},
       {"Mean", {1, SIZE_MAX}, mean},
       {"ReduceL1", {1, 2}, reduce_l1},
       {"ReduceL2", {1, 2}, reduce_l2},
@@ -231,6 +194,7 @@ std::span<const Rule> composition_rules() {
       {"ReduceLogSumExp", {1, 2}, reduce_log_sum_exp},
       {"ReduceSumSquare", {1, 2}, reduce_sum_square},
       {"Selu", {1, 1}, selu},
+      {"Shrink", {1, 1}, shrink},
       {"Size", {1, 1}, size},
       {"Softsign", {1, 1}, softsign},
       {"SpaceToDepth", {1, 1}, space_to_depth},

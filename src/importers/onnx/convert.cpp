@@ -57,6 +57,13 @@ std::vector<const schema::Node*> sort_nodes(const schema::Graph& source) {
   return sorted;
 }
 
+std::string_view kind_of(const schema::Type& type) {
+  if (type.has_sequence_type()) return "a sequence";
+  if (type.has_map_type()) return "a map";
+  if (type.has_optional_type()) return "an optional";
+  return type.has_sparse_tensor_type() ? "a sparse tensor" : "not given";
+}
+
 Shape declared_shape(const schema::TensorType& type) {
   if (!type.has_shape()) fail("the model does not say how many dimensions it has");
   const int rank = type.shape().dim_size();
@@ -115,10 +122,13 @@ class GraphConverter {
   void add_input(const schema::ValueInfo& input) {
     // Older exporters list the weights as inputs too.
     if (initializers_.contains(input.name())) return;
-    if (!input.type().has_tensor_type()) fail("it is not a tensor, and only tensors are supported");
+    if (!input.type().has_tensor_type())
+      fail("its type is {}, and only tensors are supported", kind_of(input.type()));
     const schema::TensorType& type = input.type().tensor_type();
-    define(input.name(),
-           graph_.add_input(input.name(), declared_shape(type), to_data_type(type.elem_type())));
+    const DataType element = to_data_type(type.elem_type());
+    const ValueId id = graph_.add_input(input.name(), declared_shape(type), element);
+    graph_.values[id].type = compute_type(element);
+    define(input.name(), id);
   }
 
   void add_output(const schema::ValueInfo& output) {
@@ -172,7 +182,7 @@ class GraphConverter {
       if (i < outputs.size() && !name.empty()) {
         define(name, outputs[i]);
       } else if (used_.contains(name)) {
-        fail("the model uses its output {} ('{}'), but only the first is supported", i, name);
+        fail("the model uses its output {} ('{}'), which is not supported", i, name);
       }
     }
   }

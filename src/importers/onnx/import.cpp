@@ -6,13 +6,15 @@
 
 #include "base/log.h"
 #include "importers/onnx/convert.h"
+#include "importers/onnx/functions.h"
 #include "onnx/schema.pb.h"
 
 namespace kiln::onnx {
 namespace {
 
-constexpr int64_t kOldestOpset = 6;
-constexpr int64_t kNewestOpset = 28;
+/// The operators that were different before opset 7 are refused one by one, for their attributes.
+constexpr int64_t kOldestOpset = 1;
+constexpr int64_t kNewestOpset = 29;
 
 // A protobuf field starts with a tag: its number, and in the low three bits how it is encoded.
 constexpr uint32_t kEncodingMask = 7;
@@ -80,7 +82,8 @@ ImportedModel read_model(const ModelSource& source) {
          source.weights_path.string(), source.path.string());
   }
   return with_subject(source.path.string(), [&]() -> ImportedModel {
-    const schema::Model model = parse_model(source.bytes);
+    schema::Model model = parse_model(source.bytes);
+    inline_functions(model);
     check_operators(model.graph());
     TensorReader tensors(source.path.parent_path());
     Graph graph = convert_graph(model.graph(), standard_opset(model, source.path), tensors);

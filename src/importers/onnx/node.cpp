@@ -2,7 +2,25 @@
 
 #include <fmt/format.h>
 
+#include "graph/ops/ordering.h"
+#include "graph/ops/reshaping.h"
+#include "graph/ops/suppression.h"
+
 namespace kiln::onnx {
+namespace {
+
+/// What infer() will say of an output once there are shapes.
+DataType element_type(const Graph& graph, const Node& node, size_t output) {
+  const Op& op = node.op;
+  if (const auto* cast = op.as<Cast>()) return compute_type(cast->to);
+  if (const auto* binary = op.as<Binary>(); binary != nullptr && binary->function >= BinaryFunction::kEqual)
+    return DataType::kBool;
+  const bool counts = op.as<ShapeOf>() != nullptr || op.as<TopIndices>() != nullptr ||
+                      op.as<NonMaxSuppression>() != nullptr || (op.as<TopK>() != nullptr && output == 1);
+  return counts ? DataType::kInt64 : graph.values[node.inputs.at(op.as<Where>() != nullptr ? 1 : 0)].type;
+}
+
+}  // namespace
 
 SourceNode::SourceNode(Contents contents, Graph& graph)
     : contents_(std::move(contents)), graph_(graph), first_node_(graph.nodes.size()) {
@@ -30,6 +48,18 @@ int64_t SourceNode::take_integer(std::string_view name) {
   return take<int64_t>(name, 0);
 }
 
+int64_t SourceNode::take_size(std::string_view name) {
+  constexpr int64_t kLargest = 1 << 24;
+  const int64_t size = take_integer(name);
+  if (size < 1 || size > kLargest) fail("'{}' is {}, outside 1 to {}", name, size, kLargest);
+  return size;
+}
+
+std::string SourceNode::take_text(std::string_view name) {
+  if (!has(name)) fail("the attribute '{}' is missing", name);
+  return to_string(take_all({name}).begin()->second);
+}
+
 Tensor SourceNode::take_tensor(std::string_view name) {
   const auto found = contents_.tensor_attributes.find(name);
   if (found == contents_.tensor_attributes.end()) return {};
@@ -38,7 +68,7 @@ Tensor SourceNode::take_tensor(std::string_view name) {
 
 size_t SourceNode::take_choice(std::string_view name, const Names& choices) {
   if (!has(name)) return 0;
-  const std::string text = to_string(take_all({name}).begin()->second);
+  const std::string text = take_text(name);
   const auto found = std::ranges::find(choices, text);
   if (found == choices.end()) fail("{}={} is not supported, only {}", name, text, fmt::join(choices, " or "));
   return found - choices.begin();
@@ -70,10 +100,15 @@ ValueId SourceNode::add(const Op& op, ValueIds operands, std::vector<Parameter> 
   const ValueId output = graph_.add_node(contents_.name, op, std::move(operands), std::move(bound));
   // Any name that we made up might be that of another of the model's tensors.
   graph_.values[output].name.clear();
+  graph_.values[output].type = element_type(graph_, graph_.nodes.back(), 0);
   return output;
 }
 
-void SourceNode::add_output() { graph_.nodes.back().outputs.push_back(graph_.add_value({})); }
+void SourceNode::add_output() {
+  Node& node = graph_.nodes.back();
+  node.outputs.push_back(graph_.add_value({}));
+  graph_.values.back().type = element_type(graph_, node, node.outputs.size() - 1);
+}
 
 ValueId SourceNode::scaled(ValueId x, float factor) {
   return factor == 1 ? x : binary(BinaryFunction::kMul, x, scalar(factor));
@@ -96,7 +131,9 @@ ValueIds SourceNode::finish(ValueId result) {
     graph_.nodes[i].name += fmt::format("/{}", i - first_node_);
   }
   KILN_CHECK(graph_.nodes.back().outputs[0] == result);
-  return graph_.nodes.back().outputs;
+  ValueIds results = graph_.nodes.back().outputs;
+  results.insert(results.end(), later_results_.begin(), later_results_.end());
+  return results;
 }
 
 }  // namespace kiln::onnx

@@ -33,6 +33,8 @@ class SourceNode {
   ValueIds inputs() const;
   /// An empty Tensor unless the input is there and is a constant.
   Tensor constant_input(size_t index) const;
+  /// The element type, which unlike the shape is known already.
+  DataType type_of(ValueId value) const { return graph_.values[value].type; }
 
   bool has(std::string_view name) const { return contents_.attributes.contains(name); }
   template <class T>
@@ -42,6 +44,10 @@ class SourceNode {
   }
   /// Fails if it is missing.
   int64_t take_integer(std::string_view name);
+  /// The same for a count of at least 1.
+  int64_t take_size(std::string_view name);
+  /// Fails if it is missing.
+  std::string take_text(std::string_view name);
   /// An empty Tensor if it is missing.
   Tensor take_tensor(std::string_view name);
   /// The index in `choices`, of which the first is the default. Fails on any other text.
@@ -58,6 +64,8 @@ class SourceNode {
   ValueId add(const Op& op, ValueIds operands, std::vector<Parameter> bound = {});
   /// Gives the node that was added last another output.
   void add_output();
+  /// Gives the ONNX node another output, for a converter that computes them one by one. The first comes last.
+  void add_later_result(ValueId value) { later_results_.push_back(value); }
   ValueId add_constant(Tensor tensor) { return graph_.add_constant(std::move(tensor)); }
   ValueId scalar(float value) { return add_constant(make_tensor<float>({}, {value})); }
   ValueId integers(const Ints& values) { return add_constant(make_tensor({std::ssize(values)}, values)); }
@@ -65,6 +73,8 @@ class SourceNode {
   ValueId binary(BinaryFunction function, ValueId a, ValueId b) { return add(Binary{function}, {a, b}); }
   /// x * factor; x itself if the factor is 1.
   ValueId scaled(ValueId x, float factor);
+  /// A power, unlike a product, is kept in FP32, where squares do not overflow.
+  ValueId square(ValueId x) { return binary(BinaryFunction::kPow, x, scalar(2)); }
 
   /// Checks that no attribute is left, and gives the outputs, of which the converter returned the first.
   ValueIds finish(ValueId result);
@@ -73,6 +83,7 @@ class SourceNode {
   Contents contents_;
   Graph& graph_;
   size_t first_node_;
+  ValueIds later_results_;
 };
 
 }  // namespace kiln::onnx

@@ -2,6 +2,7 @@
 #include "importers/onnx/operators.h"
 
 #include "graph/ops/convolution.h"
+#include "graph/ops/einsum.h"
 #include "graph/ops/indexing.h"
 #include "graph/ops/matrix.h"
 #include "graph/ops/movement.h"
@@ -75,11 +76,28 @@ Converter convolution(const Op& op, const Names& attributes) {
   };
 }
 
+/// For an operator that takes floats but only picks among its input's elements, so that bytes come to no
+/// harm.
+ValueId add_picking(SourceNode& node, const Op& op, const std::vector<Parameter>& parameters = {}) {
+  const ValueId x = node.input(0);
+  const DataType type = node.type_of(x);
+  if (size_of(type) > 1) return node.add(op, {x}, parameters);
+  return node.add(Cast{type}, {node.add(op, {node.add(Cast{}, {x})}, parameters)});
+}
+
+ValueId add_resize(SourceNode& node, const Op& op, const std::vector<Parameter>& parameters) {
+  if (op.as<Resize>()->mode == ResizeMode::kNearest) return add_picking(node, op, parameters);
+  const DataType type = node.type_of(node.input(0));
+  if (!is_float(type)) fail("interpolating between numbers of the type {} is not supported", to_string(type));
+  return node.add(op, {node.input(0)}, parameters);
+}
+
 Converter pool(PoolKind kind) {
   return [=](SourceNode& node) {
     node.ignore({"storage_order"});  // It only affects the indices.
     const Attributes attributes = node.take_all({"ceil_mode", "count_include_pad", "kernel_shape"});
-    return node.add(with_window(Pool{kind}, node).with(attributes), node.inputs());
+    const Op op = with_window(Pool{kind}, node).with(attributes);
+    return kind == PoolKind::kMax ? add_picking(node, op) : node.add(op, node.inputs());
   };
 }
 
@@ -93,9 +111,12 @@ ValueId batch_normalization(SourceNode& node) {
   return node.add(BatchNorm{node.take("epsilon", 1e-5F)}, node.inputs());
 }
 
+/// Cast and CastLike.
 ValueId cast(SourceNode& node) {
   node.ignore({"round_mode", "saturate"});  // They only affect 8-bit floats.
-  return node.add(Cast{to_data_type(node.take_integer("to"))}, node.inputs());
+  const DataType type =
+      node.has_input(1) ? node.type_of(node.input(1)) : to_data_type(node.take_integer("to"));
+  return node.add(Cast{type}, {node.input(0)});
 }
 
 ValueId clip(SourceNode& node) {
@@ -137,10 +158,14 @@ ValueId dropout(SourceNode& node) {
   return node.input(0);
 }
 
+ValueId einsum(SourceNode& node) { return node.add(Einsum::of(node.take_text("equation")), node.inputs()); }
+
 ValueId gemm(SourceNode& node) {
   if (node.opset() < 7) node.ignore({"broadcast"});
   const auto matrix = [&](size_t index, bool transposed) {
-    return transposed ? node.add(Transpose{{1, 0}}, {node.input(index)}) : node.input(index);
+    // From opset 29 on, the first may be a stack of matrices.
+    const Op swap = index == 0 && node.opset() >= 29 ? Op(Einsum::of("...ij->...ji")) : Transpose{{1, 0}};
+    return transposed ? node.add(swap, {node.input(index)}) : node.input(index);
   };
   const ValueId a = matrix(0, node.take("transA", false));
   const bool b_is_transposed = node.take("transB", false);
@@ -163,6 +188,11 @@ ValueId gemm(SourceNode& node) {
   return has_addend ? node.binary(BinaryFunction::kAdd, product, node.scaled(node.input(2), beta)) : product;
 }
 
+ValueId modulo(SourceNode& node) {
+  return node.add(Binary{node.take("fmod", false) ? BinaryFunction::kFmod : BinaryFunction::kMod},
+                  node.inputs());
+}
+
 ValueId prelu(SourceNode& node) {
   if (node.opset() < 7 && node.constant_input(1).size() != 1) {
     fail("a slope for each channel is supported from opset 7 on; export the model with a newer one");
@@ -182,7 +212,7 @@ ValueId resize_by_scales(SourceNode& node) {
   const auto shrinks = [](float scale) { return scale < 1; };
   const bool may_shrink =
       node.opset() == 10 && (!scales || std::ranges::any_of(to_vector<float>(scales), shrinks));
-  if (!nearest || !may_shrink) return node.add(op, {node.input(0)}, node.parameters(1, {"scales"}));
+  if (!nearest || !may_shrink) return add_resize(node, op, node.parameters(1, {"scales"}));
 
   // Positions round down along the axes that grow, but up along those that shrink.
   Resize shrinking = op;
@@ -194,13 +224,16 @@ ValueId resize_by_scales(SourceNode& node) {
 
 ValueId resize(SourceNode& node) {
   if (node.opset() < 11) return resize_by_scales(node);
-  node.require("antialias", 0, 0);
-  node.take_choice("keep_aspect_ratio_policy", {"stretch"});
-  // This and the second input serve only tf_crop_and_resize, which the operator refuses.
-  node.ignore({"extrapolation_value"});
-  const Attributes attributes = node.take_all(
-      {"axes", "coordinate_transformation_mode", "cubic_coeff_a", "exclude_outside", "mode", "nearest_mode"});
-  return node.add(Op(Resize{}).with(attributes), {node.input(0)}, node.parameters(2, {"scales", "sizes"}));
+  Resize op = *Op(Resize{})
+                   .with(node.take_all({"antialias", "axes", "coordinate_transformation_mode",
+                                        "cubic_coeff_a", "exclude_outside", "extrapolation_value",
+                                        "keep_aspect_ratio_policy", "mode", "nearest_mode"}))
+                   .as<Resize>();
+  op.extrapolates = op.coordinates == CoordinateMode::kTfCropAndResize;
+  // In the other modes the region has no effect, whatever it holds.
+  return add_resize(node, op,
+                    op.extrapolates ? node.parameters(1, {"roi", "scales", "sizes"})
+                                    : node.parameters(2, {"scales", "sizes"}));
 }
 
 ValueId split(SourceNode& node) {
@@ -218,20 +251,30 @@ std::span<const Rule> counterpart_rules() {
   constexpr size_t kAny = SIZE_MAX;
   static const Rule kRules[] = {
       {"Abs", {1, 1}, unary(kAbs)},
+      {"Acos", {1, 1}, unary(kAcos)},
+      {"Acosh", {1, 1}, unary(kAcosh)},
       {"Add", {2, 2}, binary(B::kAdd)},
       {"And", {2, 2}, binary(B::kAnd)},
+      {"Asin", {1, 1}, unary(kAsin)},
+      {"Asinh", {1, 1}, unary(kAsinh)},
+      {"Atan", {1, 1}, unary(kAtan)},
+      {"Atanh", {1, 1}, unary(kAtanh)},
       {"AveragePool", {1, 1}, pool(PoolKind::kAverage)},
-      {"BatchNormalization", {5, 5}, batch_normalization},
+      {"BatchNormalization", {5, 5}, batch_normalization, "No training mode"},
       {"Cast", {1, 1}, cast},
+      {"CastLike", {2, 2}, cast},
       {"Ceil", {1, 1}, unary(kCeil)},
       {"Clip", {1, 3}, clip},
       {"Concat", {1, kAny}, concat},
-      {"Constant", {0, 0}, constant},
+      {"Constant", {0, 0}, constant, "No strings and no sparse tensors"},
       {"ConstantOfShape", {1, 1}, constant_of_shape},
       {"Conv", {2, 3}, convolution(Conv{}, {"group"})},
       {"ConvTranspose", {2, 3}, convolution(ConvTranspose{}, {"group", "output_padding", "output_shape"})},
+      {"Cos", {1, 1}, unary(kCos)},
+      {"Cosh", {1, 1}, unary(kCosh)},
       {"Div", {2, 2}, binary(B::kDiv)},
-      {"Dropout", {1, 3}, dropout},
+      {"Dropout", {1, 3}, dropout, "No training mode and no mask"},
+      {"Einsum", {1, kAny}, einsum, "Floats only"},
       {"Elu", {1, 1}, direct(Unary{{kElu, 1}}, {"alpha"})},
       {"Equal", {2, 2}, binary(B::kEqual)},
       {"Erf", {1, 1}, unary(kErf)},
@@ -251,11 +294,12 @@ std::span<const Rule> counterpart_rules() {
       {"Less", {2, 2}, binary(B::kLess)},
       {"Log", {1, 1}, unary(kLog)},
       {"LogSoftmax", {1, 1}, softmax(true)},
-      {"MatMul", {2, 2}, direct(MatMul{})},
+      {"MatMul", {2, 2}, direct(MatMul{}), "Floats only"},
       {"Max", {1, kAny}, binary(B::kMax)},
-      {"MaxPool", {1, 1}, pool(PoolKind::kMax)},
+      {"MaxPool", {1, 1}, pool(PoolKind::kMax), "No indices"},
       {"Min", {1, kAny}, binary(B::kMin)},
       {"Mish", {1, 1}, unary(kMish)},
+      {"Mod", {2, 2}, modulo},
       {"Mul", {2, 2}, binary(B::kMul)},
       {"Neg", {1, 1}, unary(kNeg)},
       {"Not", {1, 1}, unary(kNot)},
@@ -271,10 +315,13 @@ std::span<const Rule> counterpart_rules() {
       {"ReduceSum", {1, 2}, reduce(Reduction::kSum)},
       {"Relu", {1, 1}, unary(kRelu)},
       {"Reshape", {2, 2}, with_parameters(Reshape{}, {"shape"}, 1, {"allowzero"})},
-      {"Resize", {2, 4}, resize},
+      {"Resize", {2, 4}, resize, "Floats only, and bytes in the mode `nearest`"},
       {"Round", {1, 1}, unary(kRound)},
       {"Shape", {1, 1}, direct(ShapeOf{}, {"end", "start"})},
       {"Sigmoid", {1, 1}, unary(kSigmoid)},
+      {"Sign", {1, 1}, unary(kSign)},
+      {"Sin", {1, 1}, unary(kSin)},
+      {"Sinh", {1, 1}, unary(kSinh)},
       {"Slice", {1, 5}, with_parameters(Slice{}, {"starts", "ends", "axes", "steps"}, 2)},
       {"Softmax", {1, 1}, softmax(false)},
       {"Softplus", {1, 1}, unary(kSoftplus)},
@@ -283,6 +330,7 @@ std::span<const Rule> counterpart_rules() {
       {"Squeeze", {1, 2}, with_parameters(Squeeze{}, {"axes"}, 0)},
       {"Sub", {2, 2}, binary(B::kSub)},
       {"Sum", {1, kAny}, binary(B::kAdd)},
+      {"Tan", {1, 1}, unary(kTan)},
       {"Tanh", {1, 1}, unary(kTanh)},
       {"Transpose", {1, 1}, direct(Transpose{}, {"perm"})},
       {"Unsqueeze", {1, 2}, with_parameters(Unsqueeze{}, {"axes"}, 1)},
@@ -294,12 +342,22 @@ std::span<const Rule> counterpart_rules() {
 
 }  // namespace
 
+std::span<const Rule> all_rules() {
+  static const std::vector<Rule> kRules = [] {
+    std::vector<Rule> rules;
+    for (const std::span<const Rule> family :
+         {attention_rules(), composition_rules(), counterpart_rules(), gathering_rules(),
+          normalization_rules(), ordering_rules(), position_rules()})
+      rules.insert(rules.end(), family.begin(), family.end());
+    std::ranges::sort(rules, {}, &Rule::op_type);
+    return rules;
+  }();
+  return kRules;
+}
+
 const Rule* find_rule(std::string_view op_type) {
-  for (const std::span<const Rule> rules : {counterpart_rules(), composition_rules()}) {
-    const auto found = std::ranges::find(rules, op_type, &Rule::op_type);
-    if (found != rules.end()) return &*found;
-  }
-  return nullptr;
+  const auto found = std::ranges::equal_range(all_rules(), op_type, {}, &Rule::op_type);
+  return found.empty() ? nullptr : &found.front();
 }
 
 Reducer::Reducer(SourceNode& node)

@@ -15,13 +15,28 @@ struct Rule {
   std::string_view op_type;
   Arity inputs;
   Converter convert;
+  /// What it refuses, for the table in docs/onnx.md.
+  std::string_view limits = {};
 };
 
+/// In alphabetical order.
+std::span<const Rule> all_rules();
 /// The rule for an operator of the standard domain, or null.
 const Rule* find_rule(std::string_view op_type);
 
 /// The rules for operators that the graph has only as a combination of others.
 std::span<const Rule> composition_rules();
+/// Those for operators that look elements up or interpolate them.
+std::span<const Rule> gathering_rules();
+/// Those for operators that rank, accumulate or suppress.
+std::span<const Rule> ordering_rules();
+std::span<const Rule> attention_rules();
+std::span<const Rule> normalization_rules();
+/// Those for operators that count, or go by an element's position.
+std::span<const Rule> position_rules();
+
+/// A boolean matrix of the shape of the last two axes of `x`.
+ValueId is_above_diagonal(SourceNode& node, ValueId x);
 
 /// ONNX's Reduce operators, whose axes became an input and whose parts all reduce the same ones.
 class Reducer {
