@@ -5,6 +5,7 @@ PYTHON ?= python3
 CMAKE_FLAGS ?=
 PYTEST_FLAGS ?= --numprocesses auto
 BENCH_FLAGS ?=
+STOCK_FLAGS ?=
 JOBS ?= $(shell nproc)
 
 VENV := build/venv
@@ -15,7 +16,7 @@ COMPILE = cmake --build build --parallel $(JOBS)
 INSTALL_SYSTEM = scripts/install-system-packages
 INSTALL_PYTHON = PYTHON=$(PYTHON) scripts/install-python-packages $(VENV)
 
-.PHONY: all demo test lint format bench-cpu bench-gpu clean help kiln test-programs
+.PHONY: all demo test lint format bench-cpu bench-gpu stock clean help kiln test-programs
 # The targets share one build folder and one package manager. Ninja is parallel by itself.
 .NOTPARALLEL:
 
@@ -56,6 +57,12 @@ bench-cpu: kiln ## Time kiln against ONNX Runtime, OpenVINO and OpenCV
 bench-gpu: kiln ## Time kiln against cuDNN and torch.compile
 	@$(INSTALL_PYTHON) requirements-torch.txt
 	$(VENV)/bin/python bench/gpu.py --kiln $(KILN) $(BENCH_FLAGS)
+
+# Its packages bring another build of OpenCV, so they get an environment of their own.
+stock: VENV := build/stock-venv
+stock: kiln ## Export five published models, and check kiln against ONNX Runtime on them
+	@$(INSTALL_PYTHON) requirements-stock.txt
+	$(VENV)/bin/python bench/stock_exports.py --kiln $(KILN) $(STOCK_FLAGS)
 
 clean: ## Remove everything that was built or installed into build/
 	rm -rf build

@@ -22,6 +22,9 @@ class Kiln:
     def build(self, model: Path, engine: Path, *flags: str) -> None:
         self._call("build", str(model), "-o", str(engine), *flags)
 
+    def run(self, engine: Path, *flags: str) -> None:
+        self._call("run", str(engine), *flags)
+
     def median_ms(self, engine: Path, *flags: str) -> float:
         return float(json.loads(self._call("bench", str(engine), "--json", *flags))["median_ms"])
 
@@ -38,5 +41,5 @@ class Kiln:
 
 def add_kiln_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--kiln", type=Kiln, default=str(DEFAULT_BINARY), metavar="PATH", help="the binary to time"
+        "--kiln", type=Kiln, default=str(DEFAULT_BINARY), metavar="PATH", help="the binary to use"
     )
