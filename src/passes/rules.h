@@ -28,7 +28,7 @@ Replacement fold_pad(Rewriter& graph, const Node& node);
 // activations.cpp
 /// clip(x + 3, 0, 6) / 6 is a hard sigmoid, and x times that a hard swish.
 Replacement recognize_hard_sigmoid(Rewriter& graph, const Node& node);
-/// x times a gate of x is SiLU, mish or hard swish.
+/// x times a gate of x is SiLU, GELU, mish or hard swish.
 Replacement recognize_gated_activation(Rewriter& graph, const Node& node);
 
 // normalization.cpp

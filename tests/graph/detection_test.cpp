@@ -1,5 +1,6 @@
 #include "graph/ops/detection.h"
 
+#include "graph/ops/prior_box.h"
 #include "support/support.h"
 
 namespace kiln::test {

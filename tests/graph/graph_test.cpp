@@ -144,7 +144,7 @@ TEST_F(Serialization, RefusesWhatItDoesNotKnow) {
   EXPECT_TRUE(refuses("/nodes/0/op", "Warp", "the operator 'Warp' is not known"));
   EXPECT_TRUE(refuses("/nodes/0/attributes/order", 1, "the attribute 'order' is not supported"));
   EXPECT_TRUE(refuses("/nodes/0/attributes/shape", "flat", "the attribute 'shape' cannot be flat"));
-  EXPECT_TRUE(refuses("/nodes/1/attributes/function", "Mod", "the attribute 'function' is 'Mod'"));
+  EXPECT_TRUE(refuses("/nodes/1/attributes/function", "Gcd", "the attribute 'function' is 'Gcd'"));
   EXPECT_TRUE(refuses("/nodes/0/inputs/0", 99, "tensor number 99 does not exist"));
   EXPECT_TRUE(refuses("/values/0/type", "float8", "unknown data type 'float8'"));
 }

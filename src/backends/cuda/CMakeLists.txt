@@ -1,5 +1,5 @@
 set(kernels
-  arguments.h common.cuh depthwise_conv.cuh elementwise.cuh gather.cuh gathering.cuh math.cuh matmul.cuh mma_matmul.cuh
+  arguments.h common.cuh depthwise_conv.cuh elementwise.cuh gathering.cuh math.cuh matmul.cuh mma_matmul.cuh
     ordering.cuh plain_conv.cuh pool.cuh product.cuh reduce.cuh resample.cuh sampling.cuh suppression.cuh
     tensor.cuh transpose.cuh
   hopper/async.cuh hopper/epilogue.cuh hopper/gemm_conv.cuh hopper/patch_conv.cuh hopper/stem_conv.cuh

@@ -8,6 +8,7 @@
 #include "graph/ops/movement.h"
 #include "graph/ops/normalization.h"
 #include "graph/ops/ordering.h"
+#include "graph/ops/prior_box.h"
 #include "graph/ops/reduction.h"
 #include "graph/ops/reshaping.h"
 #include "graph/ops/resize.h"

@@ -1,5 +1,6 @@
 // The layers that turn an SSD's predictions into objects.
 #include "graph/ops/detection.h"
+#include "graph/ops/prior_box.h"
 #include "importers/caffe/layer_kinds.h"
 
 namespace kiln::caffe {

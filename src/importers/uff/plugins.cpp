@@ -129,6 +129,8 @@ ValueIds nms(Layer& layer) {
                         .code = static_cast<BoxCode>(code),
                         .variance_in_target = record.integer_or("varianceEncodedInTarget", 0) != 0,
                         .sigmoid = record.integer_or("confSigmoid", 0) != 0};
+  // With this code the plugin always applies the variances.
+  if (op.code == BoxCode::kCentreSizeYx) op.variance_in_target = false;
   op.selection.clip = true;
   const ValueIds inputs = permuted(layer.inputs(), positions);
   aim_softmax_at_classes(layer, inputs[DetectionOutput::kScores]);

@@ -17,7 +17,7 @@ KILN_INLINE int64_t read_index(const Indices& indices, Index offset, int which, 
 
 /// Both inputs are laid over the output's shape, and stand still along the axes that they lack.
 template <class Config>
-KILN_INLINE void gather_at(const Arguments& arguments) {
+KILN_INLINE void gather(const Arguments& arguments) {
   for_each_output<Config>(arguments, [&](const auto& position) {
     constexpr auto kSizes = Config::kChosenSizes;
     constexpr auto kStrides = Config::kChosenStrides;

@@ -1,4 +1,4 @@
-// GatherElements, GatherND and the scatters.
+// The gathers and the scatters.
 #include "graph/ops/gathering.h"
 
 #include <fmt/ranges.h>
@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "backends/cuda/tactics/tactics.h"
+#include "graph/ops/indexing.h"
 #include "graph/ops/movement.h"
 
 namespace kiln::cuda {
@@ -53,7 +54,7 @@ Kernel make_gather(const Step& step) {
   const auto is_aligned = [&](Extent stride) { return stride.is_multiple_of(walk.lane_count); };
   const bool vectors = std::ranges::all_of(strides, is_aligned) && has_vectors(layouts[1], walk.lanes());
 
-  KernelWriter writer = lookup_writer(step, lookup, "gather_at");
+  KernelWriter writer = lookup_writer(step, lookup, "gather");
   writer.constant("kOutput", spell(layouts[0], walk.lanes()));
   writer.constant("kData", spell(layouts[1], walk.lanes(), vectors));
   writer.constant("kIndices", spell(layouts[2], {}));
@@ -128,7 +129,7 @@ Kernel make_scatter(const Step& step) {
 }  // namespace
 
 void add_gathering_tactics(Table& table, const Target& target) {
-  table.add(only_tactic<GatherElements, GatherND>("gather_at", target, make_gather));
+  table.add(only_tactic<Gather, GatherElements, GatherND>("gather", target, make_gather));
   const auto scatter_offer = [target](const Step& step) -> std::optional<Offer> {
     if (!scatter_reduction(step.op)) return std::nullopt;
     Offer offer = {microseconds_for(0, step, target)};

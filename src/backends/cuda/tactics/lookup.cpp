@@ -1,4 +1,4 @@
-// Operators that look each output element up in the input: Gather, Pad and Resize.
+// Operators that look each output element up in the input: Pad and Resize.
 #include <fmt/ranges.h>
 
 #include "backends/cuda/tactics/tactics.h"
@@ -7,35 +7,6 @@
 
 namespace kiln::cuda {
 namespace {
-
-Kernel make_gather(const Step& step) {
-  const Layout& output = step.outputs[0];
-  Layout data = step.inputs[0];
-  Layout indices = step.inputs[1];
-  const int axis = normalize_axis(step.op.as<Gather>()->axis, data.rank());
-  const Extent size = data.shape[axis];
-  const Extent stride = data.strides[axis];
-  data.strides.insert(data.strides.erase(data.strides.begin() + axis), indices.rank(), 0);
-  indices.strides.insert(indices.strides.begin(), axis, 0);
-  indices.strides.resize(output.rank());
-  data.shape = indices.shape = output.shape;
-
-  const std::vector<Layout> layouts = coalesce({output, data, indices});
-  Walk walk(layouts[0]);
-  const bool lanes_share_an_index = layouts[2].strides[walk.lanes().axis] == Extent(0);
-  if (lanes_share_an_index) walk.widen(output.type);
-  // The looked-up axis adds to every offset, so it must keep the vectors aligned too.
-  const bool vectors = stride.is_multiple_of(walk.lane_count) && has_vectors(layouts[1], walk.lanes());
-
-  KernelWriter writer(step, "gather.cuh", "gather");
-  writer.value_type(is_float(data.type));
-  writer.constant("kOutput", spell(layouts[0], walk.lanes()));
-  writer.constant("kData", spell(layouts[1], walk.lanes(), vectors));
-  writer.constant("kIndices", spell(layouts[2], {}));
-  writer.constant("kAxisSize", spell(size));
-  writer.constant("kAxisStride", spell(stride));
-  return writer.finish(walk);
-}
 
 /// `axes` has the table of each axis that changes.
 Kernel make_resample(const Step& step, const std::vector<std::optional<ResizeTaps>>& axes, float fill) {
@@ -93,7 +64,6 @@ Kernel make_pad(const Step& step) {
 }  // namespace
 
 void add_lookup_tactics(Table& table, const Target& target) {
-  table.add(only_tactic<Gather>("gather", target, make_gather));
   table.add(only_tactic<Resize>("resize", target, make_resize));
   table.add(only_tactic<Pad>("pad", target, make_pad));
 }
