@@ -23,6 +23,14 @@ std::optional<ValueId> emit_activated_conv(Rewriter& graph, ValueId value, const
   return graph.emit(fused, conv.node->inputs);
 }
 
+/// Null unless the node adds two computed tensors of one shape. A constant would not grow with the batch.
+const Binary* as_residual_sum(const Rewriter& graph, const Node& node) {
+  const auto* add = node.op.as<Binary>();
+  if (add == nullptr || add->function != BinaryFunction::kAdd) return nullptr;
+  if (graph.constant_of(node.inputs[0]) || graph.constant_of(node.inputs[1])) return nullptr;
+  return graph.shape_of(node.inputs[0]) == graph.shape_of(node.inputs[1]) ? add : nullptr;
+}
+
 /// How many of `parts`, from the first, are consecutive slices that make up a whole tensor; else 0.
 size_t count_rejoined(const Rewriter& graph, std::span<const ValueId> parts, int axis) {
   const auto first = graph.producer<Slice>(parts[0]);
@@ -67,9 +75,8 @@ Replacement fuse_activation(Rewriter& graph, const Node& node) {
 }
 
 Replacement fuse_skip(Rewriter& graph, const Node& node) {
-  const auto* add = node.op.as<Binary>();
-  if (add == nullptr || add->function != BinaryFunction::kAdd) return std::nullopt;
-  if (graph.shape_of(node.inputs[0]) != graph.shape_of(node.inputs[1])) return std::nullopt;
+  const Binary* add = as_residual_sum(graph, node);
+  if (add == nullptr) return std::nullopt;
 
   // Of two convolutions, the one with more arithmetic hides the extra read better.
   Rewriter::Match<Conv> best;
@@ -95,9 +102,8 @@ Replacement fuse_skip(Rewriter& graph, const Node& node) {
 }
 
 Replacement fuse_linear_skip(Rewriter& graph, const Node& node) {
-  const auto* add = node.op.as<Binary>();
-  if (add == nullptr || add->function != BinaryFunction::kAdd) return std::nullopt;
-  if (graph.shape_of(node.inputs[0]) != graph.shape_of(node.inputs[1])) return std::nullopt;
+  const Binary* add = as_residual_sum(graph, node);
+  if (add == nullptr) return std::nullopt;
   for (size_t side = 0; side < 2; ++side) {
     const auto reshape = graph.sole_producer<Reshape>(node.inputs[side]);
     const auto conv = reshape ? graph.sole_producer<Conv>(reshape.input(0)) : Rewriter::Match<Conv>();

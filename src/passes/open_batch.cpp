@@ -1,4 +1,5 @@
 // Exporters write the batch size that they saw into every Reshape and Resize. This takes a 1 out again.
+#include "graph/ops/indexing.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/reshaping.h"
 #include "graph/ops/resize.h"
@@ -40,24 +41,68 @@ Op with_open_axis(const Op& op, const Shape& input, size_t axis, Shape output) {
   return op;
 }
 
+/// Follows a graph for one sample at a larger batch. Where the two shapes of a value differ is the batch.
+class BatchOpener {
+ public:
+  BatchOpener(Graph& graph, std::span<const Shape> larger_input_shapes) : graph_(graph) {
+    for (const Value& value : graph.values) larger_.push_back({value.type, value.shape});
+    for (size_t i = 0; i < graph.inputs.size(); ++i)
+      larger_[graph.inputs[i].value].shape = larger_input_shapes[i];
+  }
+
+  void add(Node node) {
+    if (node.op.as<Concat>() != nullptr) repeat_shared_parts(node);
+    TensorTypes inputs;
+    for (const ValueId id : node.inputs) inputs.push_back(larger_[id]);
+    if (const std::optional<int64_t> axis = batch_axis(node.inputs[0])) {
+      node.op = with_open_axis(node.op, graph_.values[node.inputs[0]].shape, *axis,
+                               graph_.values[node.outputs[0]].shape);
+    }
+    larger_[node.outputs[0]] = with_subject(node.subject(), [&] { return node.op.infer(inputs)[0]; });
+    graph_.nodes.push_back(std::move(node));
+  }
+
+ private:
+  std::optional<int64_t> batch_axis(ValueId id) const {
+    const Shape& shape = graph_.values[id].shape;
+    const auto differing = std::ranges::mismatch(shape, larger_[id].shape).in1;
+    return differing != shape.end() ? std::optional(differing - shape.begin()) : std::nullopt;
+  }
+
+  /// Gives each sample its copy of a part that all of them share, such as a transformer's class token.
+  void repeat_shared_parts(Node& concat) {
+    const auto found =
+        std::ranges::find_if(concat.inputs, [&](ValueId id) { return batch_axis(id).has_value(); });
+    if (found == concat.inputs.end()) return;
+    const ValueId samples = *found;
+    const int64_t axis = *batch_axis(samples);
+    const int64_t rank = std::ssize(larger_[samples].shape);
+    if (axis == normalize_axis(concat.op.as<Concat>()->axis, rank)) return;
+    for (ValueId& part : concat.inputs) {
+      if (batch_axis(part) || larger_[part].shape[axis] != 1) continue;
+      const ValueId batch = graph_.add_node(concat.name, ShapeOf{axis, axis + 1}, {samples});
+      const ValueId shape =
+          graph_.add_node(concat.name, Pad{.pads = {0, rank - axis - 1}, .value = 1}, {batch});
+      const ValueId shared =
+          std::exchange(part, graph_.add_node(concat.name, Expand{}, {part}, {{"shape", shape}}));
+      graph_.values[part] = {.type = graph_.values[shared].type,
+                             .shape = graph_.values[shared].shape,
+                             .half = graph_.values[shared].half};
+      larger_.resize(graph_.values.size());
+      larger_[part] = larger_[shared];
+      larger_[part].shape[axis] = larger_[samples].shape[axis];
+    }
+  }
+
+  Graph& graph_;
+  TensorTypes larger_;
+};
+
 }  // namespace
 
 Graph with_open_batch(Graph lowered, std::span<const Shape> larger_input_shapes) {
-  // The values have their shapes for one sample. Where these differ from them is the batch.
-  TensorTypes larger;
-  for (const Value& value : lowered.values) larger.push_back({value.type, value.shape});
-  for (size_t i = 0; i < lowered.inputs.size(); ++i)
-    larger[lowered.inputs[i].value].shape = larger_input_shapes[i];
-
-  for (Node& node : lowered.nodes) {
-    TensorTypes inputs;
-    for (const ValueId id : node.inputs) inputs.push_back(larger[id]);
-    const Shape& input = lowered.values[node.inputs[0]].shape;
-    const size_t axis = std::ranges::mismatch(input, inputs[0].shape).in1 - input.begin();
-    if (axis < input.size())
-      node.op = with_open_axis(node.op, input, axis, lowered.values[node.outputs[0]].shape);
-    larger[node.outputs[0]] = with_subject(node.subject(), [&] { return node.op.infer(inputs)[0]; });
-  }
+  BatchOpener opener(lowered, larger_input_shapes);
+  for (Node& node : std::exchange(lowered.nodes, {})) opener.add(std::move(node));
   return lowered;
 }
 

@@ -276,7 +276,8 @@ TEST_F(Batch, IsTracedPastTheOnesThatAnExporterWroteIn) {
   const ValueId image = add(Resize{.sizes = {1, 2, 6}}, {add(Reshape{{1, 2, 3}}, {x})});
   const ValueId pairs_first = add(Transpose{}, {add(Reshape{{3, 2}}, {x})});
   const ValueId shuffled = add(Reshape{{1, 3}}, {add(Slice{{1}, {2}}, {pairs_first})});
-  for (const ValueId y : {image, shuffled, add(Softmax{}, {add(Reshape{{1, -1}}, {x})}),
+  const ValueId with_token = add(Concat{1}, {random({1, 1, 3}), add(Reshape{{1, 2, 3}}, {x})});
+  for (const ValueId y : {image, shuffled, with_token, add(Softmax{}, {add(Reshape{{1, -1}}, {x})}),
                           add(Expand{{1, 2, 6}}, {add(Unsqueeze{{1}}, {x})})}) {
     const Engine engine = build_for_four(y, 1);
     expect_results_of_each_sample(engine, model, rows(3));
@@ -329,11 +330,8 @@ TEST_F(Batch, OfSeveralThatAModelFixesIsTheOnlyOneThatRuns) {
 }
 
 TEST_F(Batch, OfSeveralThatAModelFixesCannotChange) {
-  EXPECT_TRUE(fails_with(
-      [&] {
-        build_for_four(add(Softmax{0}, {x}), 2);
-      },
-      "the model is made for a batch of 2 and cannot take 4: Softmax 'Softmax0'"));
+  EXPECT_TRUE(fails_with([&] { build_for_four(add(Softmax{0}, {x}), 2); },
+                         "the model is made for a batch of 2 and cannot take 4: Softmax 'Softmax0'"));
 }
 
 TEST_F(Batch, LeavesAloneAnInputThatAllSamplesShare) {
