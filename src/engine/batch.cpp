@@ -186,6 +186,18 @@ BatchedGraph untraced(Graph lowered, Batching batching, int64_t batch, std::stri
   return {std::move(lowered), std::move(shapes), batching, batch, std::move(note)};
 }
 
+/// For a model whose batch is fixed, and one of whose outputs has no first axis of 1 for each sample.
+std::string stacking_note(const BatchedGraph& traced) {
+  for (const Port& port : traced.graph.outputs) {
+    const int64_t rows = traced.shapes[port.value][0].per_sample;
+    if (rows == 1) continue;
+    return fmt::format(
+        "the output '{}' has no batch axis, so the samples follow each other along its first, with {} each",
+        port.name, rows);
+  }
+  return {};
+}
+
 /// For a model that is right only for a batch of 1.
 BatchedGraph lower_model_of_one_sample(const Graph& graph, const std::vector<Shape>& input_shapes,
                                        bool keep_fp16) {
@@ -194,6 +206,7 @@ BatchedGraph lower_model_of_one_sample(const Graph& graph, const std::vector<Sha
     const Graph open = with_open_batch(single, input_shapes);
     BatchedGraph traced = trace(open, lower(open, input_shapes, keep_fp16), input_shapes, keep_fp16);
     require_samples_apart(traced);
+    traced.note = stacking_note(traced);
     return traced;
   } catch (const Error& error) {
     if (error.fault() != Fault::kInput) throw;

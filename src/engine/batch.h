@@ -23,7 +23,7 @@ struct BatchedGraph {
   std::vector<Extents> shapes;
   Batching batching = Batching::kFixed;
   int64_t max_batch = 1;
-  /// Why the batch could not be traced, if the user should hear of it.
+  /// What the user should hear, such as why the batch could not be traced.
   std::string note;
 };
 

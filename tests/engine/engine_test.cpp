@@ -285,6 +285,13 @@ TEST_F(Batch, IsTracedPastTheOnesThatAnExporterWroteIn) {
   }
 }
 
+TEST_F(Batch, SaysWhenAnOutputHasLostItsAxis) {
+  const Engine engine = build_for_four(add(Squeeze{}, {x}), 1);
+  EXPECT_TRUE(
+      log.contains("has no batch axis, so the samples follow each other along its first, with 6 each"));
+  expect_results_of_each_sample(engine, model, rows(3));
+}
+
 TEST_F(Batch, IsLoopedWhereAModelForOneSampleWouldMixSamples) {
   const ValueId pairs = add(Reshape{{3, 2}}, {x});
   for (const ValueId y : {add(Softmax{.axis = 0}, {x}), add(Concat{0}, {x, x}), add(Reduce{}, {x}),
