@@ -1,6 +1,6 @@
 #include <list>
 
-#include "engine/session.h"
+#include "engine/runner.h"
 
 namespace kiln {
 
@@ -24,8 +24,8 @@ class ContextState {
       if (!inputs[i]) fail(Fault::kCaller, "the input '{}' is missing", wanted.name);
       if (inputs[i].type() != wanted.type) refuse(inputs, i);
     }
-    Session& session = planned().batch_of(inputs) ? built_ : resized_session(inputs);
-    session.run(*session.network().planned->batch_of(inputs), inputs, outputs);
+    Runner& runner = planned().batch_of(inputs) ? built_ : resized_runner(inputs);
+    runner.run(*runner.network().planned->batch_of(inputs), inputs, outputs);
   }
 
   BenchmarkResult benchmark(const BenchmarkOptions& options) {
@@ -36,7 +36,7 @@ class ContextState {
 
  private:
   /// Each holds its own packed weights and arena.
-  static constexpr size_t kMostResizedSessions = 8;
+  static constexpr size_t kMostResizedRunners = 8;
 
   const PlannedNetwork& planned() const { return *built_.network().planned; }
 
@@ -78,15 +78,15 @@ class ContextState {
       fail("the input '{}': {}", graph.inputs[0].name, batch_refusal(batch));
   }
 
-  Session& resized_session(std::span<const Tensor> inputs) {
-    const auto found = std::ranges::find_if(resized_, [&](const Session& session) {
-      return session.network().planned->batch_of(inputs).has_value();
+  Runner& resized_runner(std::span<const Tensor> inputs) {
+    const auto found = std::ranges::find_if(resized_, [&](const Runner& runner) {
+      return runner.network().planned->batch_of(inputs).has_value();
     });
     if (found != resized_.end()) {
       resized_.splice(resized_.begin(), resized_, found);
     } else {
       require_allowed_shapes(inputs);
-      if (resized_.size() == kMostResizedSessions) resized_.pop_back();
+      if (resized_.size() == kMostResizedRunners) resized_.pop_back();
       resized_.emplace_front(*engine_, engine_->load_for(built_.network().device, inputs), threads_);
     }
     return resized_.front();
@@ -94,9 +94,9 @@ class ContextState {
 
   std::shared_ptr<const EngineState> engine_;
   int threads_;
-  Session built_;
+  Runner built_;
   /// The last used comes first.
-  std::list<Session> resized_;
+  std::list<Runner> resized_;
 };
 
 Context::Context(const Engine& engine, const ContextOptions& options)

@@ -66,7 +66,7 @@ class CudaBackend final : public Backend {
 bool has_driver() { return driver_version() > 0; }
 
 bool driver_loads(const std::string& compiler) {
-  return std::atoi(compiler.c_str()) <= driver_version() / 1000;
+  return std::strtol(compiler.c_str(), nullptr, 10) <= driver_version() / 1000;
 }
 
 void require_usable_compiler() {

@@ -1,4 +1,4 @@
-#include "engine/session.h"
+#include "engine/runner.h"
 
 #include <chrono>
 
@@ -17,7 +17,7 @@ size_t sample_offset(const Tensor& tensor, const Extents& shape, int64_t sample)
 
 }  // namespace
 
-Session::Session(const EngineState& engine, std::shared_ptr<const LoadedNetwork> network, int threads)
+Runner::Runner(const EngineState& engine, std::shared_ptr<const LoadedNetwork> network, int threads)
     : engine_(engine),
       network_(std::move(network)),
       planned_(*network_->planned),
@@ -26,7 +26,7 @@ Session::Session(const EngineState& engine, std::shared_ptr<const LoadedNetwork>
       input_pointers_(planned_.input_shapes.size()),
       output_pointers_(padded_.size()) {}
 
-void Session::run(int64_t batch, std::span<const Tensor> inputs, std::span<Tensor> outputs) {
+void Runner::run(int64_t batch, std::span<const Tensor> inputs, std::span<Tensor> outputs) {
   prepare_outputs(batch, inputs, outputs);
   const bool looped = planned_.batching == Batching::kLooped;
   for (int64_t sample = 0; sample < (looped ? batch : 1); ++sample) {
@@ -47,7 +47,7 @@ void Session::run(int64_t batch, std::span<const Tensor> inputs, std::span<Tenso
   }
 }
 
-void Session::prepare_outputs(int64_t batch, std::span<const Tensor> inputs, std::span<Tensor> outputs) {
+void Runner::prepare_outputs(int64_t batch, std::span<const Tensor> inputs, std::span<Tensor> outputs) {
   for (size_t i = 0; i < padded_.size(); ++i) {
     const bool is_callers = i < outputs.size() && !engine_.outputs()[i].counted_axis;
     Tensor& output = is_callers ? outputs[i] : padded_[i];
@@ -62,7 +62,7 @@ void Session::prepare_outputs(int64_t batch, std::span<const Tensor> inputs, std
   }
 }
 
-BenchmarkResult Session::benchmark(int64_t batch, const BenchmarkOptions& options) {
+BenchmarkResult Runner::benchmark(int64_t batch, const BenchmarkOptions& options) {
   BenchmarkResult result = {.batch = batch};
   if (!(options.seconds >= 0 && options.seconds <= 1e6))
     fail(Fault::kCaller, "cannot measure for {} seconds", options.seconds);
@@ -87,7 +87,7 @@ BenchmarkResult Session::benchmark(int64_t batch, const BenchmarkOptions& option
   return result;
 }
 
-std::vector<double> Session::time_rounds(double seconds, int64_t& runs) {
+std::vector<double> Runner::time_rounds(double seconds, int64_t& runs) {
   constexpr double kLongestRoundMs = 50;
   constexpr double kMostRunsInRound = 10;
   constexpr size_t kFewestRounds = 5;

@@ -5,10 +5,10 @@
 
 namespace kiln {
 
-class Session {
+class Runner {
  public:
   /// The engine outlives it.
-  Session(const EngineState& engine, std::shared_ptr<const LoadedNetwork> network, int threads);
+  Runner(const EngineState& engine, std::shared_ptr<const LoadedNetwork> network, int threads);
 
   const LoadedNetwork& network() const { return *network_; }
   std::string device_name() const { return executor_->device_name(); }
