@@ -35,6 +35,35 @@ ValueId scale_channels(SourceNode& node, ValueId x) {
   return node.binary(kAdd, scaled, reshape(node, node.input(2), column));
 }
 
+/// By the statistics of the input itself. PyTorch exports weight standardisation so.
+ValueId training_batch_normalization(SourceNode& node, float epsilon) {
+  const Reduce average = {Reduction::kMean, {0, 2}};
+  const ValueId rows = node.add(Reshape{{0, 0, -1}}, {node.input(BatchNorm::kData)});
+  const ValueId mean = node.add(average, {rows});
+  const ValueId centred = node.binary(kSub, rows, mean);
+  const ValueId variance = node.add(average, {node.square(centred)});
+  const float momentum = node.take("momentum", 0.9F);
+  const auto add_running = [&](size_t input, ValueId current) {
+    const ValueId update = node.scaled(node.add(Reshape{{-1}}, {current}), 1 - momentum);
+    node.add_later_result(node.binary(kAdd, node.scaled(node.input(input), momentum), update));
+  };
+  if (node.output_count() > 1) add_running(BatchNorm::kMean, mean);
+  if (node.output_count() > 2) add_running(BatchNorm::kVariance, variance);
+  const ValueId deviation = node.unary(kSqrt, node.binary(kAdd, variance, node.scalar(epsilon)));
+  const ValueId standard = node.binary(kDiv, centred, deviation);
+  return scale_channels(node, reshape(node, standard, sizes(node, node.input(BatchNorm::kData))));
+}
+
+ValueId batch_normalization(SourceNode& node) {
+  if (node.opset() < 7) node.require("is_test", 1, 0);
+  node.require("spatial", 1, 1);
+  const float epsilon = node.take("epsilon", 1e-5F);
+  if (node.take("training_mode", false)) return training_batch_normalization(node, epsilon);
+  if (node.output_count() > 1) fail("training mode needs opset 14; export the model for inference");
+  node.ignore({"momentum"});
+  return node.add(BatchNorm{epsilon}, node.inputs());
+}
+
 ValueId instance_normalization(SourceNode& node) {
   return scale_channels(node, node.add(standardization(node, 2), {node.input(0)}));
 }
@@ -105,6 +134,7 @@ ValueId local_response_normalization(SourceNode& node) {
 
 std::span<const Rule> normalization_rules() {
   static const Rule kRules[] = {
+      {"BatchNormalization", {5, 5}, batch_normalization, "Training mode needs opset 14"},
       {"GroupNormalization", {3, 3}, group_normalization},
       {"InstanceNormalization", {3, 3}, instance_normalization},
       {"LRN", {1, 1}, local_response_normalization},

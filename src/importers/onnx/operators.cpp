@@ -101,16 +101,6 @@ Converter pool(PoolKind kind) {
   };
 }
 
-ValueId batch_normalization(SourceNode& node) {
-  if (node.opset() < 7) node.require("is_test", 1, 0);
-  if (node.take("training_mode", false) || node.output_count() > 1) {
-    fail("training mode is not supported; export the model for inference");
-  }
-  node.require("spatial", 1, 1);
-  node.ignore({"momentum"});
-  return node.add(BatchNorm{node.take("epsilon", 1e-5F)}, node.inputs());
-}
-
 /// Cast and CastLike.
 ValueId cast(SourceNode& node) {
   node.ignore({"round_mode", "saturate"});  // They only affect 8-bit floats.
@@ -260,7 +250,6 @@ std::span<const Rule> counterpart_rules() {
       {"Atan", {1, 1}, unary(kAtan)},
       {"Atanh", {1, 1}, unary(kAtanh)},
       {"AveragePool", {1, 1}, pool(PoolKind::kAverage)},
-      {"BatchNormalization", {5, 5}, batch_normalization, "No training mode"},
       {"Cast", {1, 1}, cast},
       {"CastLike", {2, 2}, cast},
       {"Ceil", {1, 1}, unary(kCeil)},
