@@ -34,6 +34,9 @@ struct Exporter : GraphWriter {
   ValueId integers(const Ints& items) { return constant(make_tensor({std::ssize(items)}, items)); }
   ValueId halved(ValueId value) { return conv(Conv{{.strides = {2, 2}}}, value, {c, c, 1, 1}); }
   ValueId mean(ValueId value) { return add(Reduce{Reduction::kMean, {2, 3}}, {value}); }
+  ValueId divided(ValueId value, int64_t divisor) {
+    return add(Binary{BinaryFunction::kDiv}, {value, constant(floats({}, {static_cast<float>(divisor)}))});
+  }
   /// Sets an attribute to the first `count` sizes of `x`, which the graph reads, and then `rest`.
   ValueId partly_frozen(const Op& op, ValueId value, const std::string& attribute, int64_t count,
                         const Ints& rest) {
@@ -168,7 +171,15 @@ TEST_F(Sizes, OfOneAreNotSqueezedByAccident) {
 
 TEST_F(Sizes, OfAResizeFollowItsInputOrAnEarlierTensor) {
   expect_resizes(upsample_to_skip);
-  expect_resizes([](Exporter& e) { return e.add(Resize{.sizes = {1, e.c, 3 * e.h, 3 * e.w}}, {e.x}); });
+  expect_resizes([](Exporter& e) {
+    const ValueId large = e.add(Resize{.sizes = {1, e.c, 2 * e.h, 2 * e.w}}, {e.x});
+    return e.add(Binary{}, {large, shuffle_pixels(e)});
+  });
+  EXPECT_TRUE(is_pinned(
+      [](Exporter& e) {
+        return e.add(Resize{.sizes = {1, e.c, 12, 12}}, {e.x});
+      },
+      "Resize 'Resize1': it may bring every map to the same number of rows"));
   expect_resizes(upsample_to_skip, {1, 3, 9, 9}, {{1, 3, 7, 13}, {1, 3, 8, 9}});
 }
 
@@ -240,6 +251,74 @@ TEST_F(Sizes, OfAWindowOverTheWholeMapGrowWithIt) {
       "its window of 6 over 12 rows", {1, 3, 12, 12}, {1, 3, 24, 24}));
 }
 
+TEST_F(Sizes, OfBinsAreRefusedWhereOnlyAdaptivePoolingMakesThem) {
+  const Network pyramid = [](Exporter& e) {
+    const Ints window = {e.h / 2, e.w / 2};
+    const ValueId bins = e.add(Pool{PoolKind::kAverage, window, {.strides = window}}, {e.x});
+    const ValueId mixed = e.conv(Conv{}, bins, {e.c, e.c, 1, 1});
+    return e.add(Binary{}, {e.x, e.add(Resize{.sizes = {1, e.c, e.h, e.w}}, {mixed})});
+  };
+  EXPECT_TRUE(is_pinned(pyramid, "its 2 rows come from Pool 'Pool1'", {1, 3, 4, 4}, {1, 3, 8, 8}));
+  EXPECT_TRUE(is_pinned(
+      [](Exporter& e) {
+        return e.add(Pool{PoolKind::kAverage, {1, 1}}, {e.x});
+      },
+      "its window of 1 over 4 rows"));
+  expect_resizes([](Exporter& e) {
+    const ValueId shortcut = e.add(Pool{PoolKind::kAverage, {2, 2}, {.strides = {2, 2}}}, {e.x});
+    return e.add(Resize{.sizes = {1, e.c, e.h, e.w}}, {e.add(Binary{}, {shortcut, e.halved(e.x)})});
+  });
+  expect_resizes(
+      [](Exporter& e) {
+        return e.add(Pool{{}, {3, 3}, {.strides = {3, 3}}}, {e.x});
+      },
+      {1, 3, 12, 12}, {{1, 3, 24, 13}});
+}
+
+/// Two 3x3 convolutions of stride 2 with TensorFlow's SAME padding, in themselves or in a Pad.
+template <bool kHasPad>
+ValueId pad_same(Exporter& e) {
+  ValueId y = e.x;
+  for (const int64_t stride : {1, 2}) {
+    const int64_t top = ceil_div(e.h, stride) % 2;
+    const int64_t left = ceil_div(e.w, stride) % 2;
+    if (kHasPad) y = e.add(Pad{{0, 0, top, left, 0, 0, 1, 1}}, {y});
+    y = e.conv(Conv{{.strides = {2, 2}, .pads = kHasPad ? Ints() : Ints{top, left, 1, 1}}}, y,
+               {e.c, e.c, 3, 3});
+  }
+  return y;
+}
+
+TEST_F(Sizes, OfSamePaddingMustKeepTheirParity) {
+  for (const Network network : {pad_same<false>, pad_same<true>}) {
+    expect_resizes(network, {1, 3, 8, 8}, {{1, 3, 12, 4}});
+    expect_resizes(network, {1, 3, 7, 10}, {{1, 3, 11, 6}});
+    EXPECT_TRUE(is_pinned(network,
+                          "its padding of 0 and 1 may be fixed, or TensorFlow's SAME, which is 1 and 1 for 7 "
+                          "rows; the nearest sizes that work are 1x3x12x8 and 1x3x16x8",
+                          {1, 3, 8, 8}, {1, 3, 14, 8}));
+    // The evidence comes after the window that it puts in doubt.
+    EXPECT_TRUE(is_pinned(network, "its padding of 1 and 1 may be fixed", {1, 3, 7, 7}, {1, 3, 8, 7}));
+  }
+  expect_resizes(
+      [](Exporter& e) {
+        return e.conv(Conv{{.strides = {2, 2}, .pads = {1, 1, 1, 1}}}, e.x, {e.c, e.c, 3, 3});
+      },
+      {1, 3, 7, 7});
+}
+
+TEST_F(Sizes, ThatAPadRoundsUpMustNeedAsMuch) {
+  const Network network = [](Exporter& e) { return e.add(Pad{{0, 0, 0, 0, 0, 0, -e.h & 7, 0}}, {e.x}); };
+  expect_resizes(network, {1, 3, 6, 4}, {{1, 3, 14, 5}});
+  EXPECT_TRUE(is_pinned(network, "Pad 'Pad1': its padding of 2 may be fixed, or round 6 rows up to 8",
+                        {1, 3, 6, 4}, {1, 3, 16, 4}));
+  expect_resizes(
+      [](Exporter& e) {
+        return e.add(Pool{{}, {2, 2}}, {e.add(Pad{{0, 0, 0, 0, 0, 0, 1, 1}}, {e.x})});
+      },
+      {1, 3, 7, 7});
+}
+
 TEST_F(Sizes, OfATransposedConvolutionKeepItsPadding) {
   expect_resizes([](Exporter& e) {
     const ConvTranspose op = {.window = {.strides = {2, 2}}, .output_shape = {2 * e.h, 2 * e.w}};
@@ -250,6 +329,10 @@ TEST_F(Sizes, OfATransposedConvolutionKeepItsPadding) {
 TEST_F(Sizes, OfASliceMoveWithTheEndsAndTheJoints) {
   expect_resizes([](Exporter& e) { return e.add(Slice{{1, 0}, {e.h, e.w}, {2, 3}, {2, 2}}, {e.x}); });
   expect_resizes([](Exporter& e) { return e.add(Slice{{1}, {-1}, {2}}, {e.x}); });
+  expect_resizes([](Exporter& e) {
+    return e.add(Concat{2},
+                 {e.add(Slice{{-1}, {INT64_MAX}, {2}}, {e.x}), e.x, e.add(Slice{{0}, {1}, {2}}, {e.x})});
+  });
   expect_resizes([](Exporter& e) {
     const ValueId patches = e.add(Reshape{{1, e.c, e.h * e.w}}, {e.x});
     const ValueId tokens = e.add(Softmax{}, {e.add(Concat{2}, {e.table("token", {1, e.c, 1}), patches})});
@@ -334,7 +417,7 @@ TEST_F(Sizes, ArePinnedByNumbersThatLookLikeThem) {
         const ValueId area = e.constant(floats({}, {static_cast<float>(e.h * e.w)}));
         return e.add(Binary{BinaryFunction::kDiv}, {e.add(Reduce{.axes = {2, 3}}, {e.x}), area});
       },
-      "its constant 24 may stand for the 24 positions", {1, 3, 4, 6}, {1, 3, 8, 8}));
+      "its constant 24 may stand for the number of positions", {1, 3, 4, 6}, {1, 3, 8, 8}));
   Exporter e({1, 3, 4, 64});
   const ValueId best = e.add(TopIndices{.k = 2}, {e.add(Flatten{2}, {e.x})});
   e.output(e.add(kDivide, {e.x, e.constant(floats({}, {64}))}));
@@ -345,6 +428,35 @@ TEST_F(Sizes, ArePinnedByNumbersThatLookLikeThem) {
     graph.select_outputs({output});
     EXPECT_TRUE(fails_with([&] { fit_to_shapes(graph, {{1, 3, 4, 32}}); }, message));
   }
+}
+
+TEST_F(Sizes, ArePinnedByADivisorWhereverItStands) {
+  const Network networks[] = {
+      [](Exporter& e) {
+        return e.divided(e.add(Reduce{.axes = {2, 3}}, {e.x}), e.h * e.w - 1);
+      },
+      [](Exporter& e) {
+        return e.divided(e.add(Reduce{.axes = {3}}, {e.add(Reduce{.axes = {2}}, {e.x})}), e.h * e.w);
+      },
+      [](Exporter& e) {
+        const ValueId sums = e.add(Flatten{}, {e.add(Reduce{.axes = {2, 3}}, {e.x})});
+        return e.divided(e.add(Unary{{UnaryFunction::kAbs}}, {sums}), e.h * e.w);
+      },
+      [](Exporter& e) { return e.divided(e.x, e.h * e.w); },
+      [](Exporter& e) { return e.divided(e.halved(e.x), e.h / 2); },
+      [](Exporter& e) {
+        const ValueId rows = e.add(Cast{}, {e.integers({e.h})});
+        return e.add(Binary{BinaryFunction::kMul}, {e.x, e.add(Unary{{UnaryFunction::kReciprocal}}, {rows})});
+      },
+  };
+  for (const Network network : networks) {
+    for (const Shape& shape : {Shape{1, 3, 40, 40}, Shape{1, 3, 40, 22}}) {
+      EXPECT_TRUE(is_pinned(network, "may stand for", {1, 3, 20, 22}, shape));
+      EXPECT_TRUE(is_pinned(network, "works is 1x3x20x", {1, 3, 20, 22}, shape));
+    }
+  }
+  expect_resizes([](Exporter& e) { return e.divided(e.divided(e.divided(e.x, 2), 6), 8); }, {1, 3, 6, 8});
+  expect_resizes([](Exporter& e) { return e.divided(e.image, 255); }, {1, 3, 255, 2});
 }
 
 TEST_F(Sizes, ThatDoNotMatchAreNotBroadcast) {
@@ -364,15 +476,15 @@ TEST_F(Sizes, ThatTheModelComputesAreTrusted) {
 
 TEST_F(Sizes, ThatAreOpenStayOpen) {
   const Network network = [](Exporter& e) {
-    const ValueId larger = e.partly_frozen(Resize{}, e.x, "sizes", 3, {2 * e.w});
-    return e.partly_frozen(Reshape{}, larger, "shape", 3, {2 * e.w, 1});
+    const ValueId larger = e.partly_frozen(Resize{}, e.halved(e.x), "sizes", 3, {e.w});
+    return e.partly_frozen(Reshape{}, larger, "shape", 3, {e.w, 1});
   };
   Graph graph = exported(network, {1, 3, 4, 4});
   graph.inputs[0].shape = {kOpenSize, 3, kOpenSize, 4};
-  fit_to_shapes(graph, {{2, 3, 4, 7}});
+  fit_to_shapes(graph, {{2, 3, 4, 6}});
   verify(graph);
-  EXPECT_EQ(graph.inputs[0].shape, (Shape{kOpenSize, 3, kOpenSize, 7}));
-  for (const Shape& shape : {Shape{2, 3, 4, 7}, Shape{3, 3, 9, 7}})
+  EXPECT_EQ(graph.inputs[0].shape, (Shape{kOpenSize, 3, kOpenSize, 6}));
+  for (const Shape& shape : {Shape{2, 3, 4, 6}, Shape{3, 3, 9, 6}})
     EXPECT_TRUE(computes_like(graph, network, shape));
 }
 

@@ -7,11 +7,12 @@ it knows of that network.
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
 from comparison import assert_outputs_match, onnxruntime_outputs
 from corpus_case import CorpusCase
 from driver import shape_flag
+from models import random_array
 from targets import CPU_FP32
 
 
@@ -129,6 +130,82 @@ def test_convolutional_caffe_model_takes_any_size(kiln, corpus):
     prototxt = corpus / "caffe" / "resnet10.prototxt"
     outputs = kiln.json("inspect", prototxt, "--shape", "1x3x544x960")["outputs"]
     assert sorted(port["shape"] for port in outputs) == [[1, 4, 34, 60], [1, 16, 34, 60]]
+
+
+@pytest.mark.parametrize(
+    ("own", "layer", "side"),
+    [
+        (7, 'type: "Pooling" pooling_param { pool: AVE kernel_size: 7 }', 8),
+        (16, 'type: "Pooling" pooling_param { pool: AVE kernel_size: 4 stride: 4 }', 8),
+        (16, 'type: "Interp" interp_param { height: 64 width: 64 }', 64),
+        (16, 'type: "Power" power_param { scale: 0.0625 }', 32),
+        (16, 'type: "Reshape" reshape_param { shape { dim: 0 dim: -1 dim: 16 dim: 16 } }', 16),
+    ],
+)
+def test_numbers_of_a_prototxt_mean_what_they_say(kiln, tmp_path, own, layer, side):
+    prototxt = tmp_path / "net.prototxt"
+    prototxt.write_text(f"""
+        input: "data" input_shape {{ dim: 1 dim: 3 dim: {own} dim: {own} }}
+        layer {{ name: "a" bottom: "data" top: "a" type: "Convolution"
+                 convolution_param {{ num_output: 4 kernel_size: 1 }} }}
+        layer {{ name: "b" bottom: "a" top: "b" {layer} }}""")
+    (output,) = kiln.json("inspect", prototxt, "--shape", f"1x3x{2 * own}x{2 * own}")["outputs"]
+    assert output["shape"][2:] == [side, side]
+
+
+def write_model(folder, nodes, output, shape, **constants):
+    inputs = [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, shape)]
+    outputs = [helper.make_empty_tensor_value_info(output)]
+    tensors = [numpy_helper.from_array(array, name) for name, array in constants.items()]
+    graph = helper.make_graph(nodes, "graph", inputs, outputs, tensors)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    onnx.save(model, folder / "model.onnx")
+    return folder / "model.onnx"
+
+
+def test_standardised_weights_take_another_size(kiln, tmp_path):
+    statistics = ["gain", "bias", "old_mean", "old_variance"]
+    results = ["rows", "mean", "variance"]
+    nodes = [
+        helper.make_node("BatchNormalization", ["raw", *statistics], results, training_mode=1),
+        helper.make_node("Reshape", ["rows", "target"], ["weights"]),
+        helper.make_node("Conv", ["x", "weights"], ["y"]),
+    ]
+    constants = {
+        "raw": random_array(1, 4, 27),
+        "gain": random_array(4, seed=1),
+        "bias": random_array(4, seed=2),
+        "old_mean": random_array(4, seed=3),
+        "old_variance": random_array(4, seed=4),
+        "target": np.array([4, 3, 3, 3]),
+    }
+    x = random_array(2, 3, 5, 12)
+    expected = onnxruntime_outputs(
+        write_model(tmp_path, nodes, "y", x.shape, **constants), {"x": x}
+    )
+    model = write_model(tmp_path, nodes, "y", (1, 3, 8, 8), **constants)
+    engine = kiln.build([model], CPU_FP32, *shape_flag("x", x.shape))
+    assert_outputs_match(kiln.run(engine, {"x": x}, CPU_FP32), expected, CPU_FP32.tolerance)
+
+
+def test_tiled_value_follows_the_map_that_it_joins(kiln, tmp_path):
+    nodes = [
+        helper.make_node("GlobalMaxPool", ["x"], ["peak"]),
+        helper.make_node("Tile", ["peak", "repeats"], ["tiled"]),
+        helper.make_node("Concat", ["x", "tiled"], ["joined"], axis=1),
+    ]
+
+    def save(output):
+        return write_model(tmp_path, nodes, output, (1, 3, 8, 8), repeats=np.array([1, 1, 8, 8]))
+
+    x = random_array(2, 3, 5, 12)
+    flags = shape_flag("x", x.shape)
+    message = kiln.error("build", save("tiled"), "-o", "out.engine", *flags)
+    assert "its 8 rows may be a fixed number" in message
+    engine = kiln.build([save("joined")], CPU_FP32, *flags)
+    peaks = np.broadcast_to(x.max((2, 3), keepdims=True), x.shape)
+    expected = {"joined": np.concatenate([x, peaks], 1)}
+    assert_outputs_match(kiln.run(engine, {"x": x}, CPU_FP32), expected, CPU_FP32.tolerance)
 
 
 def test_single_shot_detector_gets_priors_for_the_new_size(kiln, corpus):

@@ -112,8 +112,16 @@ std::set<int64_t> Axis::assumptions() const {
 
 Axis Axis::touched() const {
   Axis result = *this;
-  for (Factor& factor : result.factors) factor.is_untouched = false;
+  for (Factor& factor : result.factors) {
+    factor.is_untouched = false;
+    factor.padding = {};
+    factor.pooled_by.reset();
+  }
   return result;
+}
+
+Axis Axis::resized(int64_t declared_size, int64_t new_size) const {
+  return {{Factor{declared_size, new_size, origins(), {}, assumptions()}}};
 }
 
 std::string Axis::describe(int64_t Factor::*which) const {

@@ -16,6 +16,14 @@ using Origins = int64_t;
 struct Axis;
 using Axes = std::vector<Axis>;
 
+/// What a Pad with constant amounts has added.
+struct Padding {
+  int64_t before = 0;
+  int64_t after = 0;
+  /// That the amounts do not round the size up, where that matters.
+  std::optional<int64_t> assumption;
+};
+
 /// A size that either follows from the inputs' sizes, or is fixed.
 struct Factor {
   int64_t declared = 1;
@@ -28,6 +36,10 @@ struct Factor {
   std::set<int64_t> assumptions;
   /// It is an input's own axis, and no layer has worked along it.
   bool is_untouched = false;
+  /// Until the next layer works along it.
+  Padding padding;
+  /// The node whose windows tiled a map to give it, as adaptive pooling does, until its cells are mixed.
+  std::optional<size_t> pooled_by;
 };
 
 /// A product of factors, outermost first: flattening [C, H, W] gives three.
@@ -47,6 +59,8 @@ struct Axis {
   std::set<int64_t> assumptions() const;
   /// The same axis after a layer that works along it.
   Axis touched() const;
+  /// One factor of these sizes, with the same origins and assumptions.
+  Axis resized(int64_t declared_size, int64_t new_size) const;
   /// "20x4x4", with the declared or the new sizes.
   std::string describe(int64_t Factor::*which) const;
 

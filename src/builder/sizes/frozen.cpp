@@ -66,13 +66,24 @@ int64_t resized_size(const Step& step, const Axis& input, int64_t declared) {
   return only_reading(step, input, declared, std::nullopt);
 }
 
-/// A network may enlarge every picture to the size that it needs. It means a scale only if the result joins a
-/// tensor that follows the input, as the skip connection of a super-resolution network does.
-Axis enlarged_picture(Step& step, Axis axis) {
-  const int64_t number = step.assume(
-      fmt::format("it may bring every picture to the same number of {}, or scale it", step.unit(axis)));
+/// A network may enlarge every picture or map to the size that it needs. Unless an earlier tensor had that
+/// size, it means a scale only if the result joins a tensor that follows the input, as the skip connection of
+/// a super-resolution network does.
+Axis enlarged(Step& step, Axis axis, int64_t declared, int64_t size) {
+  const bool is_picture = !step.input(0).is_feature;
+  if (!is_picture && (size == declared || !step.sizes_like(axis, declared).empty())) return axis;
+  const int64_t number =
+      step.assume(fmt::format("it may bring every {} to the same number of {}, or scale it",
+                              is_picture ? "picture" : "map", step.unit(axis)));
   for (Factor& factor : axis.factors) factor.assumptions.insert(number);
   return axis;
+}
+
+/// Pyramid pooling resizes its bins to the size of a map, and so gives the right shape in either reading.
+void check_not_bins(const Step& step, const Axis& axis) {
+  if (axis.origins() == 0 || !axis.factors[0].pooled_by) return;
+  fail("its {} {} come from {}, whose window may keep its size or grow with the input", axis.declared(),
+       step.unit(axis), step.subject_of(*axis.factors[0].pooled_by));
 }
 
 /// Older opsets have only scales, so exporters write the ratio of two sizes there.
@@ -88,9 +99,32 @@ bool is_plain(const WindowAxis& axis) {
 
 bool covers(const WindowAxis& axis) { return is_plain(axis) && axis.kernel > 1 && axis.kernel == axis.input; }
 
-bool makes_bins(const WindowAxis& axis) {
-  return is_plain(axis) && axis.kernel > kLargestSlidingAverage && axis.kernel == axis.stride &&
-         axis.output > 1 && axis.output <= kMostAdaptiveBins && axis.kernel * axis.output == axis.input;
+bool tiles(const WindowAxis& axis) {
+  return is_plain(axis) && axis.kernel == axis.stride && axis.kernel * axis.output == axis.input;
+}
+
+/// Reshapes as the model says. Its axes keep their factors if that regroups them.
+Axes literal_reshape(const Step& step, const std::optional<Regrouping>& grouping, const Ints& followed) {
+  const Shape shape = step.infer()[0].shape;
+  if (grouping && std::ranges::equal(grouping->axes, shape, {}, &Axis::size)) return grouping->axes;
+  Axes axes;
+  for (const Origins origins : followed) axes.push_back(computed_axis(origins));
+  return axes;
+}
+
+/// The axis that an Expand spreads one value along. Tile is imported as an Expand with a new axis before each
+/// of its input's, whose sizes the graph reads.
+Axis spread_axis(Step& step, size_t position) {
+  const Shape& declared = step.declared_output();
+  Axis axis = step.borrow_axis(declared, position);
+  if (axis.origins() != 0 || declared.size() % 2 != 0 || position % 2 != 0 || declared[position + 1] != 1)
+    return axis;
+  Shape tiled;
+  for (size_t i = 0; i < declared.size(); i += 2) {
+    if (step.source("shape", i + 1) == 0) return axis;
+    tiled.push_back(declared[i] * declared[i + 1]);
+  }
+  return step.borrow_axis(tiled, position / 2);
 }
 
 /// One dimension of a Slice, along an axis that changes. Bounds that the model computes are left to it.
@@ -114,6 +148,7 @@ struct Cutting {
 
   std::optional<int64_t> new_end() const {
     if (step < 0) return is_before(end) ? std::optional(end) : std::nullopt;
+    if (start == 0 && end == 1 && may_have_border() && !axis.moved(end)) return end;
     if (is_beyond(end) || (end == -1 && may_have_border()) || (start > 0 && end == -start)) return end;
     return end > 0 ? axis.moved(end) : std::nullopt;
   }
@@ -137,6 +172,7 @@ Axes follow_reshape(Step& step) {
   for (size_t i = 0; i < target.size(); ++i) may_grow.push_back(target[i] == -1 || followed[i] != 0);
 
   std::optional<Regrouping> grouping = regroup(input, step.declared_output(), may_grow);
+  if (step.is_literal()) return literal_reshape(step, grouping, followed);
   if (!grouping || !agrees_with_model(step, grouping->axes, followed)) {
     if (!follows && step.input(0).origins() != 0) {
       fail("its target {} is frozen, and has no certain meaning for an input of {}",
@@ -177,7 +213,7 @@ Axes follow_expand(Step& step) {
     } else if (target[i] > 1) {
       if (axis.declared() == 1 && !axis.is_single())
         fail("it broadcasts one of {} {} at the model's own size", axis.size(), step.unit(axis));
-      if (axis.is_single()) axis = step.borrow_axis(position);
+      if (axis.is_single()) axis = spread_axis(step, position);
       target[i] = axis.size();
     }
   }
@@ -195,18 +231,21 @@ Axes follow_resize(Step& step) {
     const size_t position = op.axes.empty() ? i : normalize_axis(op.axes[i], axes.size());
     const int64_t declared = step.declared_output()[position];
     Axis& axis = axes[position];
+    if (!sizes.empty() && declared > axis.declared()) check_not_bins(step, axis);
     if (const Origins source = step.source(sizes.empty() ? "scales" : "sizes", i); source != 0) {
       const bool stays = declared == axis.declared() && (sizes.empty() || sizes[i] == axis.size());
       if (!stays) axis = computed_axis(source | (sizes.empty() ? axis.origins() : 0));
     } else if (sizes.empty()) {
-      if (axis.origins() != 0) check_scale(step, axis, position, op.scales[i]);
+      if (axis.origins() != 0 && !step.is_literal()) check_scale(step, axis, position, op.scales[i]);
+    } else if (step.is_literal()) {
+      axis = {};
     } else if (axis.is_single() && declared > 1) {
-      axis = step.borrow_axis(position);
+      axis = step.borrow_axis(step.declared_output(), position);
       sizes[i] = axis.size();
     } else if (axis.origins() != 0) {
       if (op.aspect_policy != AspectPolicy::kStretch) fail("it fits the picture into a frozen size");
       sizes[i] = resized_size(step, axis, declared);
-      if (declared > axis.declared() && !step.input(0).is_feature) axis = enlarged_picture(step, axis);
+      if (declared > axis.declared()) axis = enlarged(step, axis, declared, sizes[i]);
     }
   }
   step.rederive("sizes", sizes);
@@ -232,29 +271,42 @@ Axes follow_pool(Step& step) {
   const Pool op = *step.op().as<Pool>();
   const Axes& input = step.input(0).axes;
   Axes axes = windowed(input, input[1]);
-  Shape declared;
-  for (const Axis& axis : input) declared.push_back(axis.declared());
-  const Geometry geometry = step.declared_op().as<Pool>()->geometry(declared);
+  if (step.is_literal()) return axes;
+  const Geometry geometry = step.declared_op().as<Pool>()->geometry(step.input(0).declared_shape());
   const std::span<const WindowAxis> windows = std::span(geometry.axes).last(input.size() - 2);
 
   const int64_t largest_sliding = op.kind == PoolKind::kMax ? kLargestSlidingMaximum : kLargestSlidingAverage;
   const bool covers_map =
       std::ranges::all_of(windows, [](const WindowAxis& axis) { return covers(axis) || axis.kernel == 1; });
   const bool is_global = covers_map && std::ranges::max(op.kernel_shape) > largest_sliding;
+  // An average of single cells does nothing, unless it stands for adaptive pooling.
+  const bool is_idle =
+      op.kind == PoolKind::kAverage && std::ranges::all_of(windows, &WindowAxis::is_pointwise);
   Ints kernel = op.kernel_shape;
   for (size_t i = 0; i < windows.size(); ++i) {
     const Axis& axis = input[2 + i];
+    const WindowAxis& window = windows[i];
     if (axis.origins() == 0 || step.source("kernel_shape", i) != 0) continue;
-    if (is_global && covers(windows[i])) {
+    if (is_global && covers(window)) {
       kernel[i] = axis.size();
       axes[2 + i] = {};
-    } else if (axis.size() != axis.declared() &&
-               ((covers_map && covers(windows[i])) || makes_bins(windows[i]))) {
-      fail("its window of {} over {} {} may keep its size or grow with them", windows[i].kernel,
-           axis.declared(), step.unit(axis));
+      continue;
+    }
+    if (axis.size() == axis.declared()) continue;
+    const bool makes_bins = tiles(window) && window.output <= kMostAdaptiveBins &&
+                            (is_idle || (window.kernel > largest_sliding && window.output > 1));
+    if (makes_bins || (covers_map && covers(window))) {
+      fail("its window of {} over {} {} may keep its size or grow with them", window.kernel, axis.declared(),
+           step.unit(axis));
+    }
+    if (tiles(window) && (op.kind == PoolKind::kAverage || window.kernel > kLargestSlidingAverage)) {
+      axes[2 + i] = axis.resized(window.output, axis.size() / window.kernel);
+      axes[2 + i].factors[0].pooled_by = step.index();
     }
   }
   step.rederive("kernel_shape", kernel);
+  if (!is_global)
+    check_same_padding(step, op.window.auto_pad, geometry, op.geometry(step.input(0).shape()), axes);
   return axes;
 }
 
@@ -268,6 +320,12 @@ Axes follow_slice(Step& step) {
     const Origins end_source = step.source("ends", i);
     if (axis.origins() == 0) {
       if (changes(start_source | end_source)) axis = computed_axis(start_source | end_source);
+      continue;
+    }
+    if (step.is_literal()) {
+      if (start_source == 0 && op.starts[i] >= axis.size())
+        fail("its start {} lies beyond the {} {}", op.starts[i], axis.size(), step.unit(axis));
+      axis = axis.touched();
       continue;
     }
     const Cutting cutting = {axis, op.starts[i], op.ends[i], op.steps.empty() ? 1 : op.steps[i]};

@@ -1,5 +1,6 @@
 #include "builder/sizes/rules.h"
 
+#include "builder/sizes/numbers.h"
 #include "graph/ops/convolution.h"
 #include "graph/ops/detection.h"
 #include "graph/ops/gathering.h"
@@ -16,13 +17,6 @@
 
 namespace kiln::sizes {
 namespace {
-
-/// Smaller numbers are too common, as scales and limits, to be taken for an input's size.
-constexpr double kSmallestTellingSize = 32;
-/// A sum over the positions may be divided by their number times that of the channels.
-constexpr double kMostChannels = 4096;
-/// As many as a box has coordinates.
-constexpr int64_t kMostScales = 4;
 
 Origins input_origins(const Step& step) {
   Origins all = 0;
@@ -44,20 +38,6 @@ Axes broadcast(Step& step, size_t skipped = 0) {
     axes.push_back(step.pair(places, true));
   }
   return axes;
-}
-
-/// Refuses a scale or limit for `data` that looks like a size which the exporter wrote down.
-void check_number(const Step& step, const Trace& data, double number) {
-  const double count = std::max(number, 1 / number);
-  if (step.change() == Change::kBatch || !std::isfinite(count) || number <= 0) return;
-  if (data.is_feature && count >= kSmallestTellingSize && step.is_input_size(count))
-    fail("its constant {:g} may stand for the size of the input", number);
-  if (data.terms < 2) return;
-  const auto terms = static_cast<double>(data.terms);
-  const bool is_multiple =
-      count <= kMostChannels * terms && std::abs(std::remainder(count, terms)) < 1e-6 * count;
-  if (is_multiple || std::abs(count + 1 - terms) < 1e-6 * terms)
-    fail("its constant {:g} may stand for the {} positions that were summed", number, data.terms);
 }
 
 Axes follow_unary(Step& step) {
@@ -107,7 +87,18 @@ Axes follow_conv(Step& step) {
   // The operator's own message is the better one for the wrong number of channels.
   step.infer();
   if (weights[1].origins() == 0) step.weigh(input[1]);
-  return windowed(input, weights[0]);
+  Axes axes = windowed(input, weights[0]);
+  const Conv& op = *step.op().as<Conv>();
+  const Geometry geometry = op.geometry(step.input(0).shape(), step.input(1).shape());
+  if (std::ranges::all_of(geometry.axes, &WindowAxis::is_pointwise)) {
+    for (size_t i = 2; i < axes.size(); ++i) {
+      if (input[i].origins() != 0) axes[i].factors[0].pooled_by = input[i].factors[0].pooled_by;
+    }
+  }
+  const Geometry declared =
+      step.declared_op().as<Conv>()->geometry(step.input(0).declared_shape(), step.input(1).declared_shape());
+  check_same_padding(step, op.window.auto_pad, declared, geometry, axes);
+  return axes;
 }
 
 Axes follow_linear(Step& step) {
@@ -145,11 +136,6 @@ Axes follow_softmax(Step& step) {
   return axes;
 }
 
-bool reduces(const Reduce& op, size_t axis, size_t rank) {
-  if (op.axes.empty()) return static_cast<int64_t>(axis) >= op.first_default_axis;
-  return std::ranges::any_of(op.axes, [&](int64_t listed) { return normalize_axis(listed, rank) == axis; });
-}
-
 Axes follow_reduce(Step& step) {
   const Reduce& op = *step.op().as<Reduce>();
   const Axes& input = step.input(0).axes;
@@ -160,16 +146,6 @@ Axes follow_reduce(Step& step) {
     } else if (op.keepdims) {
       axes.emplace_back();
     }
-  }
-  return axes;
-}
-
-Axes follow_pad(Step& step) {
-  const Pad& op = *step.op().as<Pad>();
-  Axes axes = step.input(0).axes;
-  const std::vector<Pad::Margins> margins = op.margins(axes.size());
-  for (size_t axis = 0; axis < axes.size(); ++axis) {
-    if (margins[axis].before != 0 || margins[axis].after != 0) axes[axis] = axes[axis].touched();
   }
   return axes;
 }
@@ -251,7 +227,8 @@ Axes follow_ranking(Step& step) {
   const Ranking& op = *step.op().as<Ranking>();
   Axes axes = step.input(0).axes;
   Axis& along = axes[normalize_axis(op.axis, axes.size())];
-  if (along.origins() != 0 && op.k > 1 && op.k == along.declared() && step.source("k", 0) == 0)
+  if (!step.is_literal() && along.origins() != 0 && op.k > 1 && op.k == along.declared() &&
+      step.source("k", 0) == 0)
     fail("its k of {} may be a fixed number or mean all {}", op.k, step.unit(along));
   along = computed_axis(step.source("k", 0));
   return axes;
@@ -374,31 +351,9 @@ std::vector<Axes> follow(Step& step) {
   return rule == nullptr ? follow_unknown(step) : std::vector(step.output_count(), rule(step));
 }
 
-bool gives_positions(const Step& step, DataType type) {
-  const Op& op = step.op();
-  if (step.input_count() == 0 || step.change() == Change::kBatch || op.as<ShapeOf>() != nullptr) return false;
-  const Axes& axes = step.input(0).axes;
-  const auto ranks_along_change = [&](const auto* ranking) {
-    return ranking != nullptr && axes[normalize_axis(ranking->axis, axes.size())].origins() != 0;
-  };
-  if (!is_float(type) && (ranks_along_change(op.as<TopK>()) || ranks_along_change(op.as<TopIndices>())))
-    return true;
-
-  return step.input(0).holds_positions || (op.as<Binary>() != nullptr && step.input(1).holds_positions);
-}
-
-int64_t summed_terms(const Step& step) {
-  if (step.input_count() == 0) return 0;
-  const Axes& axes = step.input(0).axes;
-  const auto* reduce = step.op().as<Reduce>();
-  int64_t terms = 1;
-  for (size_t axis = 0; axis < axes.size(); ++axis) {
-    const bool is_summed = reduce != nullptr
-                               ? reduce->reduction == Reduction::kSum && reduces(*reduce, axis, axes.size())
-                               : step.op().as<MatMul>() != nullptr && axis + 1 == axes.size();
-    if (is_summed && axes[axis].origins() != 0) terms *= axes[axis].declared();
-  }
-  return terms;
+bool reduces(const Reduce& op, size_t axis, size_t rank) {
+  if (op.axes.empty()) return static_cast<int64_t>(axis) >= op.first_default_axis;
+  return std::ranges::any_of(op.axes, [&](int64_t listed) { return normalize_axis(listed, rank) == axis; });
 }
 
 }  // namespace kiln::sizes

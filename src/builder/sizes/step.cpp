@@ -56,11 +56,11 @@ std::set<int64_t> Step::sizes_like(const Axis& like, int64_t declared) const {
   return sizes;
 }
 
-Axis Step::borrow_axis(size_t position) {
-  const Shape& output = declared_output();
-  auto latest_first = std::views::reverse(walk_.sightings_[{output.size(), output[position]}]);
+Axis Step::borrow_axis(const Shape& declared, size_t position) {
+  const int64_t size = declared[position];
+  auto latest_first = std::views::reverse(walk_.sightings_[{declared.size(), size}]);
   const auto found = std::ranges::find(latest_first, position, &Walk::Sighting::position);
-  if (output[position] == 1 || found == latest_first.end()) return Axis::fixed(output[position]);
+  if (size == 1 || is_literal() || found == latest_first.end()) return Axis::fixed(size);
   Factor factor = found->factor;
   factor.assumptions = {assume(fmt::format("its {} {} may be a fixed number or follow the input",
                                            factor.declared, walk_.unit(factor.origins)))};
@@ -91,6 +91,15 @@ int64_t Step::assume(const std::string& doubt) {
   return walk_.assumption_count_++;
 }
 
+void Step::confirm(int64_t assumption, Axis& axis) {
+  walk_.doubts_.erase(assumption);
+  for (Factor& factor : axis.factors) factor.assumptions.erase(assumption);
+}
+
+void Step::doubt_padding(const std::string& doubt) {
+  if (walk_.padding_doubt_.empty()) walk_.padding_doubt_ = fmt::format("{}: {}", node().subject(), doubt);
+}
+
 Axis Step::pair(const std::vector<Place>& all_places, bool broadcasts) {
   std::vector<Place> places = all_places;
   if (broadcasts) std::erase_if(places, [&](Place place) { return at(place).is_single(); });
@@ -105,6 +114,7 @@ Axis Step::pair(const std::vector<Place>& all_places, bool broadcasts) {
     const Axis axis = at(place);
     if (axis.origins() == 0) {
       if (leader.is_single()) continue;
+      if (is_literal() && input(place.input).reads_data && axis.size() == leader.size()) continue;
       if (broadcasts && leader.declared() == 1 && axis.size() != leader.size())
         fail("it broadcasts one of {} {} at the model's own size", leader.size(), unit(leader));
       if (stretch_constant(place, broadcasts ? 1 : leader.size())) continue;
@@ -115,6 +125,7 @@ Axis Step::pair(const std::vector<Place>& all_places, bool broadcasts) {
     if (axis.size() != leader.size() || axis.declared() != leader.declared()) {
       fail("its inputs do not match: {} {} against {}", leader.size(), unit(leader), axis.size());
     }
+    if (!axis.factors[0].pooled_by) leader.factors[0].pooled_by.reset();
     if (!leader.assumptions().empty()) continue;
     for (const int64_t number : axis.assumptions()) walk_.doubts_.erase(number);
   }

@@ -13,6 +13,10 @@ class Step {
   const Op& op() const { return op_; }
   const Op& declared_op() const { return walk_.declared_.nodes[index_].op; }
   Change change() const { return walk_.change_; }
+  /// Whether the model's numbers mean what they say, because no exporter froze them.
+  bool is_literal() const { return walk_.is_literal_; }
+  size_t index() const { return index_; }
+  std::string subject_of(size_t node_index) const { return walk_.graph_.nodes[node_index].subject(); }
   size_t input_count() const { return inputs_.size(); }
   const Trace& input(size_t index) const { return inputs_[index]; }
   /// An empty Tensor unless the input is a constant.
@@ -32,9 +36,9 @@ class Step {
 
   /// The new sizes of the earlier tensors that were `declared` long on an axis with the origins of `like`.
   std::set<int64_t> sizes_like(const Axis& like, int64_t declared) const;
-  /// An axis for the output that is uniform along `position`, where the model froze its size. It is assumed
-  /// to follow the latest tensor that had the same size there, or is fixed if none had.
-  Axis borrow_axis(size_t position);
+  /// An axis for a result of the `declared` shape that is uniform along `position`, where the model froze its
+  /// size. It is assumed to follow the latest tensor that had the same size there, or is fixed if none had.
+  Axis borrow_axis(const Shape& declared, size_t position);
   /// The same where the graph computes the size, from `source`.
   Axis measured_axis(Origins source, int64_t declared, int64_t size) const;
 
@@ -42,6 +46,11 @@ class Step {
   void rederive(const std::string& attribute, const Ints& items);
   /// Notes a reading that later layers must confirm; `doubt` is the error if none does. Returns its number.
   int64_t assume(const std::string& doubt);
+  /// Drops the doubt, and frees the axis from it.
+  void confirm(int64_t assumption, Axis& axis);
+  /// See Walk::padding_doubt_.
+  void doubt_padding(const std::string& doubt);
+  void note_uneven_same_padding() { walk_.has_uneven_same_padding_ = true; }
 
   struct Place {
     size_t input;

@@ -4,6 +4,7 @@
 
 #include <ranges>
 
+#include "builder/sizes/numbers.h"
 #include "builder/sizes/rules.h"
 #include "graph/ops/convolution.h"
 #include "graph/ops/indexing.h"
@@ -50,8 +51,9 @@ Origins all_of(const Tensor& sources) {
 /// An axis of the given sizes: the rule's own if it has them, else one factor with the same origins.
 Axis settled(const Axis& axis, int64_t declared, int64_t size, Origins otherwise) {
   if (axis.declared() == declared && axis.size() == size) return axis;
-  const bool is_unexplained = axis.origins() == 0 && declared != size;
-  return {{Factor{declared, size, is_unexplained ? otherwise : axis.origins(), {}, axis.assumptions()}}};
+  Axis result = axis.resized(declared, size);
+  if (axis.origins() == 0 && declared != size) result.factors[0].origins = otherwise;
+  return result;
 }
 
 /// Whether channels were flattened with a map of one cell, which now has more. A classifier means that as a
@@ -64,6 +66,12 @@ bool hides_grown_map(const Axis& axis) {
 
 bool is_batch(const Factor& factor) { return factor.origins != 0; }
 
+/// These formats are written by hand, and define what each number means at every size.
+bool has_literal_format(const Graph& graph) {
+  const auto format = graph.metadata.find("format");
+  return format != graph.metadata.end() && (format->second == "caffe" || format->second == "darknet");
+}
+
 }  // namespace
 
 Shape Trace::shape() const {
@@ -72,16 +80,26 @@ Shape Trace::shape() const {
   return result;
 }
 
+Shape Trace::declared_shape() const {
+  Shape result;
+  for (const Axis& axis : axes) result.push_back(axis.declared());
+  return result;
+}
+
 Walk::Walk(const Graph& graph, const Graph& declared, Change change)
     : graph_(graph),
       declared_(declared),
       change_(change),
+      is_literal_(change == Change::kSizes && has_literal_format(graph)),
       traces_(graph.values.size()),
       is_shape_arithmetic_(find_shape_arithmetic(graph)) {}
 
 std::vector<Edit> Walk::run(const std::vector<Shape>& shapes) {
   start(shapes);
-  for (size_t i = 0; i < graph_.nodes.size(); ++i) with_subject(graph_.nodes[i].subject(), [&] { visit(i); });
+  for (size_t i = 0; i < graph_.nodes.size(); ++i) {
+    with_subject(graph_.nodes[i].subject(), [&] { visit(i); });
+    if (has_uneven_same_padding_ && !padding_doubt_.empty()) fail("{}", padding_doubt_);
+  }
   if (!doubts_.empty()) fail("{}", doubts_.begin()->second);
   check_outputs();
   return std::move(edits_);
@@ -159,8 +177,17 @@ void Walk::visit(size_t index) {
     }
     traces_[node.outputs[i]] = std::move(trace);
   }
-  if (is_shape_arithmetic_[node.outputs[0]]) run_shape_arithmetic(node, step.op());
+  if (is_shape_arithmetic_[node.outputs[0]] || computes_scales(node)) run_shape_arithmetic(node, step.op());
   if (change_ == Change::kBatch) require_samples_apart(node);
+}
+
+/// Exporters often cast a frozen size, or take its root, before they divide by it.
+bool Walk::computes_scales(const Node& node) const {
+  const auto is_scale = [&](ValueId id) {
+    return traces_[id].is_baked() && element_count(traces_[id].shape()) <= kMostScales;
+  };
+  return is_any_of<Binary, Cast, Concat, Reshape, Squeeze, Unary, Unsqueeze>(node.op) &&
+         std::ranges::all_of(node.inputs, is_scale) && is_scale(node.outputs[0]);
 }
 
 void Walk::run_shape_arithmetic(const Node& node, const Op& op) {

@@ -10,6 +10,15 @@
 
 namespace kiln::sizes {
 
+/// How many numbers were added up to give each element, at the declared sizes.
+struct Terms {
+  /// Along the axes that change, in the latest sum that had any.
+  double changing = 1;
+  double all = 1;
+
+  auto operator<=>(const Terms&) const = default;
+};
+
 /// What the walk knows of a value.
 struct Trace {
   DataType type = DataType::kFloat32;
@@ -22,12 +31,12 @@ struct Trace {
   bool is_feature = false;
   /// It holds positions along an axis that changes.
   bool holds_positions = false;
-  /// The declared number of terms, if it is a sum along axes that change.
-  int64_t terms = 0;
+  /// Since the last layer with weights.
+  Terms terms;
   /// Unless it reads data, the first few constants that it was made from.
   std::set<ValueId> constants;
-  /// Shape arithmetic only: the contents at the new sizes, and for each element kMeasured and the Origins of
-  /// the sizes that went into it.
+  /// Of constants, single numbers made from them, and shape arithmetic: the contents at the new sizes, and
+  /// for each element kMeasured and the Origins of the sizes that went into it.
   Tensor contents;
   Tensor sources;
 
@@ -35,6 +44,7 @@ struct Trace {
   bool is_baked() const { return !reads_data && reads_sizes == 0; }
   Origins origins() const { return flattened(axes).origins(); }
   Shape shape() const;
+  Shape declared_shape() const;
 };
 
 /// Marks a number that the graph reads from some tensor's shape, rather than from a constant.
@@ -60,6 +70,7 @@ class Walk {
   void start(const std::vector<Shape>& shapes);
   void visit(size_t index);
   Trace inherited(const Node& node) const;
+  bool computes_scales(const Node& node) const;
   void run_shape_arithmetic(const Node& node, const Op& op);
   void require_samples_apart(const Node& node) const;
   void check_outputs() const;
@@ -71,12 +82,17 @@ class Walk {
   const Graph& graph_;
   const Graph& declared_;
   Change change_;
+  bool is_literal_;
   std::vector<Trace> traces_;
   std::vector<bool> is_shape_arithmetic_;
   std::vector<Edit> edits_;
   /// The error for each assumption, until it is confirmed.
   std::map<int64_t, std::string> doubts_;
   int64_t assumption_count_ = 0;
+  /// The error for the first window that SAME would now pad otherwise. Even paddings are common everywhere,
+  /// so it counts only if some window has SAME's uneven one.
+  std::string padding_doubt_;
+  bool has_uneven_same_padding_ = false;
   /// The axes met so far that follow the inputs, by their tensor's rank and their declared size.
   struct Sighting {
     size_t position = 0;
