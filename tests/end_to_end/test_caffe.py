@@ -10,17 +10,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from comparison import assert_outputs_match
 from corpus_case import CorpusCase
 from driver import shape_flag
+from formulas import overlap, sigmoid, softmax
+from wire_format import field, varint
 
 DECLARED = (1, 6, 8, 8)
 OTHER_SIZE = (3, 6, 9, 12)
-
-
-def varint(number):
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
-
-
-def field(number, payload):
-    return varint(number << 3 | 2) + varint(len(payload)) + payload
 
 
 def caffemodel(name, blobs):
@@ -45,14 +39,6 @@ def layer(kind, options="", bottoms="x", tops="y"):
 
 def per_channel(values):
     return values.reshape(-1, 1, 1)
-
-
-def sigmoid(x):
-    return 1 / (1 + np.exp(-x))
-
-
-def softmax(x, axis):
-    return np.exp(x) / np.exp(x).sum(axis, keepdims=True)
 
 
 def padded(x, rows, columns, value=0.0):
@@ -351,11 +337,6 @@ def test_layer_matches_numpy(kiln, case, target):
     for batch in (3, 2):
         outputs = kiln.run(engine, {"x": x[:batch]}, target)
         assert_outputs_match(outputs, {"y": y[:batch]}, target.tolerance)
-
-
-def overlap(a, b):
-    common = (np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2])).clip(0).prod()
-    return common / ((a[2:] - a[:2]).prod() + (b[2:] - b[:2]).prod() - common)
 
 
 def detect(shifts, scores):

@@ -5,9 +5,10 @@ import pytest
 
 from comparison import assert_outputs_match
 from driver import shape_flag
+from formulas import sigmoid, softmax
 from models import random_array
 from targets import CPU_FP32, TARGETS
-from uff_networks import Network, sigmoid, softmax, windows
+from uff_networks import Network, windows
 
 # Rounding to FP16 would move the steps of floor and ArgMax.
 FP32_TARGETS = [target for target in TARGETS if target.precision == "fp32"]

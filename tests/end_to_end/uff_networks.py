@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from formulas import overlap, sigmoid, softmax
 from uff_writer import Uff
 
 TO_NHWC, TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
@@ -15,14 +16,6 @@ KEEP = 20
 class Signal(NamedTuple):
     name: str
     array: np.ndarray
-
-
-def sigmoid(x):
-    return 1 / (1 + np.exp(-x))
-
-
-def softmax(x, axis=-1):
-    return np.exp(x) / np.exp(x).sum(axis, keepdims=True)
 
 
 def windows(x, size, stride, same, fill=0.0, dilation=1):
@@ -183,11 +176,6 @@ def detectnet(pictures):
         x = net.block(x, 8, stride=2)
     coverage = net.sigmoid(net.conv(x, 4, 1), "output_cov/Sigmoid")
     return net.finish(coverage, net.conv(x, 16, 1, name="output_bbox/BiasAdd"))
-
-
-def overlap(a, b):
-    common = np.prod(np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0))
-    return common / (np.prod(a[2:] - a[:2]) + np.prod(b[2:] - b[:2]) - common)
 
 
 def select(boxes, scores, threshold, background):

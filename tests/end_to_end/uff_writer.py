@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from wire_format import field, varint
+
 RUN = 2**31 - 1  # After 2: all the spatial axes.
 ORDERS = {
     "N+C": [0, 2, RUN, 1],
@@ -16,20 +18,6 @@ ORDERS = {
     "CK": [1, 0],
 }
 DATA_TYPES = {"int32": 0x10020, "int64": 0x10040, "float16": 0x20010, "float32": 0x20020}
-
-
-def varint(number):
-    number %= 2**64
-    return bytes([number]) if number < 128 else bytes([number % 128 + 128]) + varint(number >> 7)
-
-
-def field(number, value):
-    if isinstance(value, int):
-        return varint(number << 3) + varint(value)
-    if isinstance(value, float):
-        return varint(number << 3 | 1) + struct.pack("<d", value)
-    body = value.encode() if isinstance(value, str) else value
-    return varint(number << 3 | 2) + varint(len(body)) + body
 
 
 def integers(values):
