@@ -75,7 +75,7 @@ json describe(const EngineContents& contents, DataSection& data) {
 /// Checks all that can be checked without understanding the contents.
 Header checked_header(std::string_view file) {
   if (!file.starts_with(kMagic.substr(0, file.size()))) {
-    fail("not a Tensorkiln engine; `kiln build` makes one from an ONNX or Darknet model");
+    fail("not a Tensorkiln engine; `kiln build` makes one from a model");
   }
   Header header{};
   if (file.size() < sizeof(Header) + sizeof(uint64_t))
