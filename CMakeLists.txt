@@ -12,7 +12,7 @@ find_package(PkgConfig REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-foreach(module base graph passes backends engine importers builder image vision cli)
+foreach(module base graph passes backends engine importers image quant builder vision cli)
   add_subdirectory(src/${module})
 endforeach()
 
@@ -34,3 +34,4 @@ if(KILN_BUILD_TESTS)
   add_subdirectory(tests)
   add_subdirectory(bench)
 endif()
+add_subdirectory(fuzz)

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,14 @@ struct BuildOptions {
   IoFormat io = IoFormat::kModel;
   /// Makes up weights for a model that comes without, for timing.
   bool random_weights = false;
+  /// Layers of the model, by name, that keep a precision of their own.
+  std::map<std::string, Precision> layer_precisions;
+  /// The most memory that one layer may use beside its operands, on a GPU or for each CPU thread.
+  std::optional<int64_t> workspace_bytes;
+  /// Times the tactics that the timing cache does not know yet, on the device, and adds them to it.
+  bool tune = false;
+  /// A file of timed tactics, which win over the cost model. `tune` without one uses the cache folder.
+  std::filesystem::path timing_cache;
 };
 
 /// Turns a model into an engine. The same files and options give the same bytes.

@@ -3,59 +3,14 @@
 #include <filesystem>
 #include <map>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "kiln/tensor.h"
+#include "kiln/benchmark.h"
+#include "kiln/description.h"
 
 namespace kiln {
-
-/// An input or output of a network.
-struct TensorInfo {
-  std::string name;
-  DataType type = DataType::kFloat32;
-  /// At the largest batch. In a model, -1 is a size that the model leaves open.
-  Shape shape;
-  /// The axis that shrinks with the batch, if any.
-  std::optional<int> batch_axis;
-  /// Whether IoFormat::kFp16Nhwc moved the model's axis 1 to the end.
-  bool is_moved_to_nhwc = false;
-  /// Inputs only: the axes, other than the batch, along which a run may have any size. `shape` is the one
-  /// that the engine was built for; another is planned on its first use.
-  std::vector<int> open_axes;
-  /// Outputs only: the axis whose size depends on the data, if any. `shape` has its upper bound.
-  std::optional<int> counted_axis;
-};
-
-/// One node of a model, or one step of an engine's plan.
-struct LayerInfo {
-  std::string name;
-  /// What it computes, such as "Conv 3x3/2 + Relu".
-  std::string operation;
-  /// Of its first output; in an engine, at the largest batch.
-  Shape shape;
-  /// The model's layers that it stands for.
-  std::vector<std::string> source_layers;
-  /// Engines only: "fp32", "fp16", or an integer type.
-  std::string precision;
-  /// Engines only: the kernel that was chosen.
-  std::string tactic;
-  int64_t multiply_adds = 0;
-  int64_t weight_bytes = 0;
-};
-
-/// What is inside a model or an engine.
-struct Description {
-  std::vector<TensorInfo> inputs;
-  std::vector<TensorInfo> outputs;
-  std::vector<LayerInfo> layers;
-  /// Engines only: a JSON object with everything that shaped the build.
-  std::string recipe;
-  /// Engines only: working memory that each Context needs.
-  int64_t arena_bytes = 0;
-};
 
 class EngineState;
 class ContextState;
@@ -70,6 +25,9 @@ class KILN_API Engine {
 
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
+  /// The position of an input or output in those lists. Fails, with the names that there are, on any other.
+  size_t input_index(std::string_view name) const;
+  size_t output_index(std::string_view name) const;
   int64_t max_batch() const;
   /// What the model says about itself, such as its "format" and "labels".
   const std::map<std::string, std::string>& metadata() const;
@@ -79,7 +37,7 @@ class KILN_API Engine {
   explicit Engine(std::shared_ptr<const EngineState> state);
 
  private:
-  friend class Context;
+  friend const std::shared_ptr<const EngineState>& state_of(const Engine& engine);
   std::shared_ptr<const EngineState> state_;
 };
 
@@ -88,30 +46,6 @@ struct ContextOptions {
   std::string device = "auto";
   /// CPU threads for one run; 0 is one per available core.
   int threads = 0;
-};
-
-struct BenchmarkOptions {
-  /// 0 is the engine's largest.
-  int64_t batch = 0;
-  /// Roughly how long to measure.
-  double seconds = 1.0;
-  /// Also time each layer.
-  bool profile = false;
-};
-
-/// Compute time of one batch, with random data that is already on the device.
-struct BenchmarkResult {
-  int64_t batch = 0;
-  int64_t runs = 0;
-  double median_ms = 0;
-  double min_ms = 0;
-  double max_ms = 0;
-  struct Layer {
-    /// As planned for this device, at the measured batch.
-    LayerInfo info;
-    double ms = 0;
-  };
-  std::vector<Layer> layers;
 };
 
 /// The working memory and threads or stream that run an engine. Use it from one thread at a time.

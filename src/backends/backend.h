@@ -54,6 +54,8 @@ class Backend {
   /// Every tactic that can run the step. A Cast, which is also the planner's copy, must have one that asks
   /// nothing of its operands.
   virtual std::vector<Offer> offers(const Step& step) const = 0;
+  /// The memory that a planned step needs beside its operands: on the device, or for each thread.
+  virtual int64_t workspace_bytes(const Step& step) const = 0;
 
   /// The plan's kernels: taken from `known` where they are in it, else compiled.
   virtual MachineCode compile(const Plan& plan, const MachineCode& known) const = 0;

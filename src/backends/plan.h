@@ -15,6 +15,8 @@ struct Operand : Layout {
   Tensor constant;
   /// False for an output that is not as its tactic preferred.
   bool is_as_preferred = true;
+  /// The value of the lowered graph that it holds.
+  ValueId value = -1;
 };
 
 /// One kernel. While its tactic is being chosen, the operands have only type, shape and constant.

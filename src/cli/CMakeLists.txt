@@ -2,8 +2,8 @@ find_package(CLI11 REQUIRED)
 
 # The modules are linked statically, but the command uses only what include/kiln declares.
 add_executable(kiln
-  arguments.cpp bench.cpp build.cpp command.cpp console.cpp destination.cpp detect.cpp inspect.cpp main.cpp
-  results.cpp run.cpp text.cpp)
+  arguments.cpp bench.cpp build.cpp command.cpp console.cpp destination.cpp detect.cpp diff.cpp inspect.cpp
+  main.cpp results.cpp run.cpp text.cpp verify.cpp)
 target_include_directories(kiln PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(kiln PRIVATE kiln_vision CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 # Parsing a command line needs no speed, and optimising CLI11 takes longer than the rest of the command.

@@ -47,6 +47,10 @@ Reader read_choice(T& target, std::vector<std::pair<std::string, T>> choices) {
   };
 }
 
+Reader read_precision(Precision& target) {
+  return read_choice(target, {{"fp32", Precision::kFp32}, {"fp16", Precision::kFp16}});
+}
+
 void add_shape(std::map<std::string, Shape>& shapes, std::string_view word) {
   const size_t equals = word.rfind('=');  // The last one, since a name may hold some too.
   const bool is_named = equals != std::string_view::npos;
@@ -59,6 +63,24 @@ void add_shape(std::map<std::string, Shape>& shapes, std::string_view word) {
   if (!shapes.emplace(is_named ? word.substr(0, equals) : "", shape).second) {
     fail(Fault::kCaller, "this input has a shape already; give each input one, as NAME=SHAPE");
   }
+}
+
+/// Such as 512M. The units are powers of 1024.
+int64_t parse_bytes(std::string_view word) {
+  constexpr std::string_view kUnits = "KMG";
+  int shift = 0;
+  const std::string_view digits = word.substr(0, word.find_first_not_of("0123456789"));
+  std::string unit(word.substr(digits.size()));
+  std::ranges::transform(unit, unit.begin(), [](unsigned char letter) { return std::toupper(letter); });
+  if (const size_t power = unit.empty() ? std::string::npos : kUnits.find(unit[0]);
+      power != std::string::npos) {
+    shift = 10 * static_cast<int>(power + 1);
+    unit.erase(0, unit.substr(1) == "IB" ? 2 : 1);
+  }
+  const std::optional<int64_t> count = parse_number<int64_t>(digits, 0, INT64_MAX >> shift);
+  if (!count || !(unit.empty() || unit == "B"))
+    fail(Fault::kCaller, "expected a size such as 4096, 64K, 512M or 2G");
+  return *count << shift;
 }
 
 }  // namespace
@@ -113,8 +135,7 @@ Argument threads_flag(ContextOptions& options) {
 Argument json_flag(bool& json) { return {"--json", "", "Print the results as JSON", read_switch(json)}; }
 
 Argument precision_flag(BuildOptions& options) {
-  return {"--precision", "TYPE", "fp32 (default) or fp16",
-          read_choice(options.precision, {{"fp32", Precision::kFp32}, {"fp16", Precision::kFp16}})};
+  return {"--precision", "TYPE", "fp32 (default) or fp16", read_precision(options.precision)};
 }
 
 Argument io_flag(BuildOptions& options) {
@@ -141,6 +162,25 @@ Argument output_flag(BuildOptions& options) {
           .help = "Take this tensor as an output, in place of the model's; repeatable",
           .read = [&options](const std::string& word) { options.outputs.push_back(word); },
           .values = Values::kRepeated};
+}
+
+Argument layer_precision_flag(BuildOptions& options) {
+  const auto read = [&options](const std::string& word) {
+    const size_t equals = word.rfind('=');
+    if (equals == 0 || equals == std::string::npos)
+      fail(Fault::kCaller, "expected NAME=TYPE, as in conv_82=fp32");
+    read_precision(options.layer_precisions[word.substr(0, equals)])(word.substr(equals + 1));
+  };
+  return {.name = "--layer-precision",
+          .placeholder = "NAME=TYPE",
+          .help = "Keep one layer of the model at its own precision; repeatable",
+          .read = read,
+          .values = Values::kRepeated};
+}
+
+Argument workspace_flag(BuildOptions& options) {
+  return {"--workspace", "SIZE", "The most memory that a layer may use beside its tensors, such as 512M",
+          [&options](const std::string& word) { options.workspace_bytes = parse_bytes(word); }};
 }
 
 Argument recorded(Argument argument, std::vector<std::string>& given) {

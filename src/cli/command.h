@@ -50,6 +50,8 @@ std::unique_ptr<Command> make_build_command();
 std::unique_ptr<Command> make_run_command();
 std::unique_ptr<Command> make_bench_command();
 std::unique_ptr<Command> make_inspect_command();
+std::unique_ptr<Command> make_diff_command();
+std::unique_ptr<Command> make_verify_command();
 std::unique_ptr<Command> make_detect_command();
 
 /// Reads the command line into the command that it names, and returns that. Returns null after printing the

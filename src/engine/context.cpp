@@ -100,7 +100,7 @@ class ContextState {
 };
 
 Context::Context(const Engine& engine, const ContextOptions& options)
-    : state_(std::make_unique<ContextState>(engine.state_, options)) {}
+    : state_(std::make_unique<ContextState>(state_of(engine), options)) {}
 
 Context::Context(Context&&) noexcept = default;
 Context& Context::operator=(Context&&) noexcept = default;

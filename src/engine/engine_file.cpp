@@ -66,10 +66,12 @@ json describe(const EngineContents& contents, DataSection& data) {
                {"compiler", contents.compiler},
                {"tactics", contents.tactics},
                {"kernels", std::move(kernels)}};
-  return {{"recipe", json::parse(contents.recipe)},
-          {"graph", std::move(graph)},
-          {"input_shapes", contents.input_shapes},
-          {"plans", json::array({std::move(plan)})}};
+  json description = {{"recipe", json::parse(contents.recipe)},
+                      {"graph", std::move(graph)},
+                      {"input_shapes", contents.input_shapes},
+                      {"plans", json::array({std::move(plan)})}};
+  if (contents.workspace_limit) description["workspace_limit"] = *contents.workspace_limit;
+  return description;
 }
 
 /// Checks all that can be checked without understanding the contents.
@@ -125,6 +127,8 @@ EngineContents parse(const FileContents& file) {
   if (!std::ranges::equal(contents.input_shapes, contents.graph.inputs, same_rank)) {
     fail("the engine is damaged: its shapes do not fit its inputs");
   }
+  if (const auto limit = description.find("workspace_limit"); limit != description.end())
+    contents.workspace_limit = limit->get<int64_t>();
   if (description.at("plans").empty()) return contents;
   const json& plan = description.at("plans").at(0);
   if (const json& target = plan.at("target"); target.at("device") == "cuda") {

@@ -18,6 +18,8 @@ struct EngineContents {
   /// At the largest batch.
   std::vector<Shape> input_shapes;
   Target target;
+  /// BuildOptions::workspace_bytes, which holds for every plan.
+  std::optional<int64_t> workspace_limit;
 
   // The plan, which is only a cache. Planning repeats exactly, so these are all that needs keeping.
   PinnedTactics tactics;

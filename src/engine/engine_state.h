@@ -49,4 +49,6 @@ class EngineState {
   mutable std::vector<std::weak_ptr<const LoadedNetwork>> resized_;
 };
 
+inline const std::shared_ptr<const EngineState>& state_of(const Engine& engine) { return engine.state_; }
+
 }  // namespace kiln

@@ -20,15 +20,16 @@ std::string precision_name(DataType type) {
 
 }  // namespace
 
-PlannedNetwork::PlannedNetwork(const Graph& graph, const std::vector<Shape>& shapes, const Backend& backend,
-                               const PinnedTactics& tactics) {
-  const BatchedGraph lowered = lower_for_batches(graph, shapes, backend.stores_fp16());
+PlannedNetwork::PlannedNetwork(const Graph& stored, const std::vector<Shape>& shapes, const Backend& backend,
+                               const PinnedTactics& tactics, std::optional<int64_t> workspace_limit) {
+  BatchedGraph lowered = lower_for_batches(stored, shapes, backend.stores_fp16());
   const bool looped = lowered.batching == Batching::kLooped;
-  if (looped && visible_output_count(graph) < graph.outputs.size())
+  if (looped && visible_output_count(stored) < stored.outputs.size())
     fail(
         "the model fixes its batch at 1 and has an output whose size depends on the data, so it cannot take "
         "more");
-  plan = make_plan(lowered, backend, tactics);
+  plan = make_plan(lowered, backend, tactics, workspace_limit);
+  graph = std::move(lowered.graph);
   batching = lowered.batching;
   max_batch = lowered.max_batch;
   note = lowered.note;

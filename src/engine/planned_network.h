@@ -9,6 +9,8 @@
 namespace kiln {
 
 struct PlannedNetwork {
+  /// The lowered graph, which Operand::value points into.
+  Graph graph;
   Plan plan;
   Batching batching = Batching::kFixed;
   int64_t max_batch = 1;
@@ -19,8 +21,8 @@ struct PlannedNetwork {
   std::string note;
 
   /// For inputs of these shapes at the largest batch.
-  PlannedNetwork(const Graph& graph, const std::vector<Shape>& shapes, const Backend& backend,
-                 const PinnedTactics& tactics = {});
+  PlannedNetwork(const Graph& stored, const std::vector<Shape>& shapes, const Backend& backend,
+                 const PinnedTactics& tactics = {}, std::optional<int64_t> workspace_limit = {});
 
   bool runs_batch(int64_t batch) const;
   /// The batch that these inputs make, if the plan takes their shapes.

@@ -43,13 +43,18 @@ struct Choice {
   Need need(size_t input) const { return input < offer.inputs.size() ? offer.inputs[input] : Need(); }
 };
 
+/// By step name: the tactics that need more workspace than is allowed, and how much each needs.
+using RuledOut = std::map<std::string, std::map<std::string, int64_t>>;
+
 class Planner {
  public:
-  Planner(const BatchedGraph& lowered, const Backend& backend, const PinnedTactics& pinned)
+  Planner(const BatchedGraph& lowered, const Backend& backend, const PinnedTactics& pinned,
+          const RuledOut& ruled_out)
       : graph_(lowered.graph),
         shapes_(lowered.shapes),
         backend_(backend),
         pinned_(pinned),
+        ruled_out_(ruled_out),
         states_(shapes_.size()) {
     plan_.max_batch = lowered.batching == Batching::kTraced ? lowered.max_batch : 1;
   }
@@ -64,6 +69,15 @@ class Planner {
       store(graph_.outputs[i].value, plan_.outputs[i], graph_.outputs[i].name);
     place_in_arena(plan_);
     return std::move(plan_);
+  }
+
+  std::vector<OpenChoice> open_choices() && {
+    choose_tactics();
+    std::vector<OpenChoice> open;
+    for (const std::optional<Choice>& choice : choices_) {
+      if (choice) open.push_back({choice->step, backend_.offers(choice->step)});
+    }
+    return open;
   }
 
  private:
@@ -144,8 +158,15 @@ class Planner {
   }
 
   /// The pinned or else the cheapest of `offers`.
-  Offer choose(Step& step, const std::vector<Offer>& offers) const {
+  Offer choose(Step& step, std::vector<Offer> offers) const {
     if (offers.empty()) fail("{} '{}': this device has no kernel for it", step.op.name(), step.name);
+    if (const auto greedy = ruled_out_.find(step.name); greedy != ruled_out_.end()) {
+      std::erase_if(offers, [&](const Offer& offer) { return greedy->second.contains(offer.tactic); });
+      if (offers.empty()) {
+        fail("{} '{}' needs a workspace of {} bytes; allow that with --workspace", step.op.name(), step.name,
+             std::ranges::min(std::views::values(greedy->second)));
+      }
+    }
     auto chosen = offers.end();
     if (const auto pin = pinned_.find(step.name); pin != pinned_.end()) {
       chosen = std::ranges::find(offers, pin->second, &Offer::tactic);
@@ -159,7 +180,7 @@ class Planner {
     const auto unplaced = [&](const ValueIds& ids) {
       std::vector<Operand> operands;
       for (const ValueId id : ids)
-        operands.push_back({{storage_of(id), shapes_[id]}, graph_.values[id].constant});
+        operands.push_back({{storage_of(id), shapes_[id]}, graph_.values[id].constant, true, id});
       return operands;
     };
     for (const Node& node : graph_.nodes) {
@@ -273,12 +294,13 @@ class Planner {
     states_[id].layouts.push_back(layout);
     if (is_empty(id)) return;
     Step copy = {unique_name(reader + "/copy"), Cast{layout.type}, {{source}}, {{layout}}, plan_.max_batch};
+    copy.inputs[0].value = copy.outputs[0].value = id;
     std::vector<Offer> offers = backend_.offers(copy);
     std::erase_if(offers, [&](const Offer& offer) {
       return !can_write({layout}, offer.output) ||
              (!offer.inputs.empty() && !can_read(source, offer.inputs[0]));
     });
-    choose(copy, offers);
+    choose(copy, std::move(offers));
     plan_.steps.push_back(std::move(copy));
   }
 
@@ -327,7 +349,7 @@ class Planner {
     const Need& need = choice.offer.output;
     const bool goes_straight = destination && (need.is_preference || can_write(*destination, need));
     const Place place = goes_straight ? *destination : allocate(node.outputs[0], need);
-    step.outputs[0] = {place.layout};
+    static_cast<Layout&>(step.outputs[0]) = place.layout;
     step.outputs[0].is_as_preferred = can_write(place, need);
     return plan_.steps.emplace_back(std::move(step)).outputs[0];
   }
@@ -348,6 +370,7 @@ class Planner {
   const std::vector<Extents>& shapes_;
   const Backend& backend_;
   const PinnedTactics& pinned_;
+  const RuledOut& ruled_out_;
   std::vector<ValueState> states_;
   /// By node; empty for those that are no kernel.
   std::vector<std::optional<Choice>> choices_;
@@ -357,8 +380,25 @@ class Planner {
 
 }  // namespace
 
-Plan make_plan(const BatchedGraph& lowered, const Backend& backend, const PinnedTactics& pinned) {
-  return Planner(lowered, backend, pinned).run();
+std::vector<OpenChoice> list_choices(const BatchedGraph& lowered, const Backend& backend) {
+  return Planner(lowered, backend, {}, {}).open_choices();
+}
+
+Plan make_plan(const BatchedGraph& lowered, const Backend& backend, const PinnedTactics& pinned,
+               std::optional<int64_t> workspace_limit) {
+  // A kernel's workspace follows from its layouts, so it is known only once there is a plan.
+  for (RuledOut ruled_out;;) {
+    Plan plan = Planner(lowered, backend, pinned, ruled_out).run();
+    if (!workspace_limit) return plan;
+    bool fits = true;
+    for (const Step& step : plan.steps) {
+      const int64_t bytes = backend.workspace_bytes(step);
+      if (bytes <= *workspace_limit) continue;
+      ruled_out[step.name][step.tactic] = bytes;
+      fits = false;
+    }
+    if (fits) return plan;
+  }
 }
 
 }  // namespace kiln

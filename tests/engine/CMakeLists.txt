@@ -1,3 +1,4 @@
 kiln_add_test(engine
-  SOURCES demanding_backend.cpp engine_file_test.cpp engine_test.cpp planner_test.cpp sizes_test.cpp random_graph.cpp
+  SOURCES benchmark_test.cpp demanding_backend.cpp description_test.cpp diff_test.cpp engine_file_test.cpp
+          engine_test.cpp planner_test.cpp random_graph.cpp scaling_test.cpp sizes_test.cpp tuning_test.cpp
   USES kiln_builder kiln_harness kiln_onnx_cases)

@@ -151,6 +151,7 @@ class DemandingBackend final : public Backend {
   int64_t pixel_alignment() const override { return seed_ % 2 == 0 ? 16 : 4; }
   std::vector<std::string> tactic_names() const override { return {"any"}; }
   std::vector<Offer> offers(const Step& step) const override { return {offer_for(step, seed_)}; }
+  int64_t workspace_bytes(const Step& /*step*/) const override { return 0; }
   MachineCode compile(const Plan& /*plan*/, const MachineCode& /*known*/) const override { return {}; }
   std::unique_ptr<Program> load(const Plan& plan, const MachineCode& /*code*/) const override {
     return std::make_unique<ReferenceProgram>(plan, seed_);

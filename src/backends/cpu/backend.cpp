@@ -168,6 +168,10 @@ class CpuBackend final : public Backend {
 
   std::vector<std::string> tactic_names() const override { return tactics_.names(); }
   std::vector<Offer> offers(const Step& step) const override { return tactics_.offers(step); }
+  int64_t workspace_bytes(const Step& step) const override {
+    const Footprint footprint = tactics_.make(step)->footprint();
+    return (footprint.scratch + footprint.allocated) * static_cast<int64_t>(sizeof(float));
+  }
 
   /// All kernels are part of the library.
   MachineCode compile(const Plan& /*plan*/, const MachineCode& /*known*/) const override { return {}; }

@@ -57,6 +57,8 @@ struct Run {
 struct Footprint {
   int64_t packed = 0;
   int64_t scratch = 0;
+  /// What it takes from the heap while it runs.
+  int64_t allocated = 0;
 };
 
 /// Immutable once it is packed, so that executors can share it. Its step outlives it.

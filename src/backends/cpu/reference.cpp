@@ -24,6 +24,15 @@ class ReferenceKernel final : public Kernel {
  public:
   explicit ReferenceKernel(const Step& step) : step_(step) {}
 
+  Footprint footprint() const override {
+    int64_t bytes = 0;
+    for (const auto* operands : {&step_.inputs, &step_.outputs}) {
+      for (const Operand& operand : *operands)
+        bytes += product(operand.shape).at(step_.max_batch) * size_of(compute_type(operand.type));
+    }
+    return {.allocated = ceil_div(bytes, static_cast<int64_t>(sizeof(float)))};
+  }
+
   void run(const Run& run) const override {
     std::vector<Tensor> inputs;
     for (const Operand& input : step_.inputs) {

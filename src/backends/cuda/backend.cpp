@@ -38,6 +38,7 @@ class CudaBackend final : public Backend {
   int64_t pixel_alignment() const override { return kVectorBytes; }
   std::vector<std::string> tactic_names() const override { return table_.names(); }
   std::vector<Offer> offers(const Step& step) const override { return table_.offers(step); }
+  int64_t workspace_bytes(const Step& step) const override { return table_.make(step).workspace_bytes; }
 
   MachineCode compile(const Plan& plan, const MachineCode& known) const override {
     return compile_kernels(make_kernels(plan), target_.architecture, known);
