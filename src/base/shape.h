@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "base/limits.h"
 #include "kiln/tensor.h"
 
 namespace kiln {
@@ -13,9 +14,6 @@ using Ints = std::vector<int64_t>;
 
 /// A size that a model leaves open.
 constexpr int64_t kOpenSize = -1;
-/// The most elements in one tensor. It keeps all size arithmetic far from overflow.
-constexpr int64_t kMaxElements = int64_t{1} << 36;
-constexpr int kMaxRank = 12;
 
 constexpr int64_t ceil_div(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
 constexpr int64_t round_up(int64_t value, int64_t multiple) { return ceil_div(value, multiple) * multiple; }
