@@ -4,9 +4,11 @@
 #include <bit>
 #include <cstring>
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/tensorrt.h"
 #include "graph/serialize.h"
 #include "kiln/engine.h"
 
@@ -19,7 +21,6 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic("KILNENG\0", 8);
 constexpr uint64_t kFormatVersion = 1;
-constexpr int64_t kAlignment = 64;
 
 struct Header {
   std::array<char, 8> magic;
@@ -34,8 +35,8 @@ std::string_view bytes_of(const T& object) {
 }
 
 std::string_view padding_after(size_t bytes) {
-  static constexpr std::array<char, kAlignment> kZeros = {};
-  return {kZeros.data(), round_up(static_cast<int64_t>(bytes), kAlignment) - bytes};
+  static constexpr std::array<char, kFileAlignment> kZeros = {};
+  return {kZeros.data(), round_up(static_cast<int64_t>(bytes), kFileAlignment) - bytes};
 }
 
 /// The weights and machine code, each piece aligned.
@@ -46,7 +47,7 @@ struct DataSection {
   int64_t add(std::string_view piece) {
     pieces.push_back(piece);
     pieces.push_back(padding_after(piece.size()));
-    return std::exchange(bytes, bytes + round_up(static_cast<int64_t>(piece.size()), kAlignment));
+    return std::exchange(bytes, bytes + round_up(static_cast<int64_t>(piece.size()), kFileAlignment));
   }
 };
 
@@ -74,11 +75,48 @@ json describe(const EngineContents& contents, DataSection& data) {
   return description;
 }
 
+/// A file to be written. Its data stays in the contents.
+struct NewFile {
+  DataSection data;
+  std::string text;
+  std::string_view padding;
+  Header header{};
+
+  explicit NewFile(const EngineContents& contents)
+      : text(describe(contents, data).dump(-1, ' ', false, json::error_handler_t::replace)),
+        padding(padding_after(sizeof(Header) + text.size())) {
+    std::ranges::copy(kMagic, header.magic.begin());
+    header.version = kFormatVersion;
+    header.file_bytes = sizeof(Header) + text.size() + padding.size() + data.bytes + sizeof(uint64_t);
+    header.json_bytes = text.size();
+  }
+
+  /// All but the checksum.
+  std::vector<std::string_view> body() const {
+    std::vector<std::string_view> pieces = {bytes_of(header), text, padding};
+    pieces.insert(pieces.end(), data.pieces.begin(), data.pieces.end());
+    return pieces;
+  }
+};
+
+/// Also if the magic is cut off or has one wrong byte, so that such a file is reported as a damaged engine.
+bool starts_as_engine(std::string_view file) {
+  if (file.size() < kMagic.size()) return kMagic.starts_with(file);
+  return std::inner_product(kMagic.begin(), kMagic.end(), file.begin(), 0, std::plus(),
+                            std::not_equal_to()) <= 1;
+}
+
 /// Checks all that can be checked without understanding the contents.
 Header checked_header(std::string_view file) {
-  if (!file.starts_with(kMagic.substr(0, file.size()))) {
-    fail("not a Tensorkiln engine; `kiln build` makes one from a model");
+  if (is_tensorrt_engine(file)) {
+    fail(
+        "this is a TensorRT engine, which only TensorRT reads; build from the model that it was made from, "
+        "with "
+        "`kiln build MODEL -o ENGINE`");
   }
+  if (!starts_as_engine(file)) fail("not a Tensorkiln engine; `kiln build` makes one from a model");
+  if (!file.starts_with(kMagic.substr(0, file.size())))
+    fail("the engine is damaged: one of its first {} bytes is wrong", kMagic.size());
   Header header{};
   if (file.size() < sizeof(Header) + sizeof(uint64_t))
     fail("the engine is cut off after {} bytes", file.size());
@@ -101,12 +139,18 @@ Header checked_header(std::string_view file) {
   return header;
 }
 
+/// What lies between the description's padding and the checksum.
+std::string_view data_of(std::string_view file, const Header& header) {
+  file.remove_suffix(sizeof(uint64_t));
+  const size_t start = round_up(static_cast<int64_t>(sizeof(Header) + header.json_bytes), kFileAlignment);
+  return file.substr(std::min(start, file.size()));
+}
+
 EngineContents parse(const FileContents& file) {
   const Header header = checked_header(file.bytes);
-  const size_t data_start = round_up(static_cast<int64_t>(sizeof(Header) + header.json_bytes), kAlignment);
-  const std::string_view data = file.bytes.substr(std::min(data_start, file.bytes.size()));
+  const std::string_view data = data_of(file.bytes, header);
   const auto piece = [&](uint64_t offset, uint64_t bytes) {
-    if (offset % kAlignment != 0 || offset > data.size() || bytes > data.size() - offset) {
+    if (offset % kFileAlignment != 0 || offset > data.size() || bytes > data.size() - offset) {
       fail("the engine is damaged: {} bytes at {} are not in its data", bytes, offset);
     }
     return data.substr(offset, bytes);
@@ -114,6 +158,8 @@ EngineContents parse(const FileContents& file) {
 
   const json description = json::parse(file.bytes.substr(sizeof(Header), header.json_bytes));
   EngineContents contents = {description.at("recipe").dump()};
+  if (!description.at("recipe").is_object()) fail("the engine is damaged: its recipe is not an object");
+  contents.file = file;
   contents.graph =
       graph_from_json(description.at("graph"), [&](int64_t offset, DataType type, const Shape& shape) {
         const std::string_view elements = piece(offset, element_count(shape) * size_of(type));
@@ -144,18 +190,31 @@ EngineContents parse(const FileContents& file) {
 
 }  // namespace
 
-void write_engine_file(const std::filesystem::path& path, const EngineContents& contents) {
-  DataSection data;
-  const std::string text = describe(contents, data).dump(-1, ' ', false, json::error_handler_t::replace);
-  const std::string_view padding = padding_after(sizeof(Header) + text.size());
-  Header header = {{},
-                   kFormatVersion,
-                   sizeof(Header) + text.size() + padding.size() + data.bytes + sizeof(uint64_t),
-                   text.size()};
-  std::ranges::copy(kMagic, header.magic.begin());
+FileOutline file_outline(const EngineContents& contents) {
+  const std::string_view file = contents.file.bytes;
+  if (file.empty()) {
+    NewFile unwritten(contents);
+    return {sizeof(Header), std::move(unwritten.text), std::ssize(unwritten.padding), unwritten.data.bytes,
+            sizeof(uint64_t)};
+  }
+  Header header{};
+  std::memcpy(&header, file.data(), sizeof(Header));
+  const std::string_view text = file.substr(sizeof(Header), header.json_bytes);
+  const std::string_view data = data_of(file, header);
+  return {sizeof(Header), std::string(text), data.begin() - text.end(), std::ssize(data), sizeof(uint64_t)};
+}
 
-  std::vector<std::string_view> pieces = {bytes_of(header), text, padding};
-  pieces.insert(pieces.end(), data.pieces.begin(), data.pieces.end());
+uint64_t file_checksum(const EngineContents& contents) {
+  const std::string_view file = contents.file.bytes;
+  if (file.empty()) return checksum(NewFile(contents).body());
+  uint64_t sum = 0;
+  std::memcpy(&sum, file.data() + file.size() - sizeof(sum), sizeof(sum));
+  return sum;
+}
+
+void write_engine_file(const std::filesystem::path& path, const EngineContents& contents) {
+  const NewFile file(contents);
+  std::vector<std::string_view> pieces = file.body();
   const uint64_t sum = checksum(pieces);
   pieces.push_back(bytes_of(sum));
   write_file(path, pieces);
@@ -173,7 +232,7 @@ EngineContents read_engine_file(const std::filesystem::path& path) {
 }
 
 bool is_engine_file(const std::filesystem::path& path) {
-  return kMagic.starts_with(read_file(path, kMagic.size()).bytes);
+  return starts_as_engine(read_file(path, kMagic.size()).bytes);
 }
 
 }  // namespace kiln

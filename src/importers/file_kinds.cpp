@@ -1,5 +1,6 @@
 #include "importers/file_kinds.h"
 
+#include "base/tensorrt.h"
 #include "importers/darknet/weights.h"
 
 namespace kiln {
@@ -24,8 +25,6 @@ constexpr std::string_view kUtf16 = "UTF-16 text: save it as UTF-8";
 // The surest come first.
 constexpr Signature kSignatures[] = {
     {kStartsWith, "KILNENG\0"sv, "a Tensorkiln engine, which is built already"},
-    {kStartsWith, "ptrt", kTensorRt},
-    {kStartsWith, "ftrt", kTensorRt},
     {kStartsWith, "version https://git-lfs", "a Git LFS pointer: `git lfs pull` fetches the real file"},
     {kStartsWith, "\x89PNG", "a PNG image"},
     {kStartsWith, "\xFF\xD8\xFF", "a JPEG image"},
@@ -56,6 +55,7 @@ bool matches(const Signature& signature, const std::filesystem::path& path, std:
 }  // namespace
 
 std::string_view guess_file_kind(const std::filesystem::path& path, std::string_view bytes) {
+  if (is_tensorrt_engine(bytes)) return kTensorRt;
   for (const Signature& signature : kSignatures) {
     if (matches(signature, path, bytes)) return signature.kind;
   }

@@ -94,12 +94,27 @@ TEST_F(EngineFile, EveryChangedByteIsReported) {
   for (size_t i = 0; i < bytes.size(); ++i) {
     std::string damaged = bytes;
     damaged[i] = static_cast<char>(damaged[i] ^ 1 << i % 8);
-    const char* cause = i < 8    ? "not a Tensorkiln engine"
+    const char* cause = i < 8    ? "e: the engine is damaged: one of its first 8 bytes"
                         : i < 16 ? "and this release reads version 1"
                         : i < 24 ? "it should have"
                                  : "its checksum does not match";
     ASSERT_TRUE(is_refused(damaged, cause)) << i;
+    ASSERT_TRUE(is_refused(damaged, (folder / "e").string() + ": the engine ")) << i;
+    ASSERT_TRUE(is_engine_file(folder / "e")) << i;
   }
+}
+
+TEST_F(EngineFile, OfTensorRtIsRecognised) {
+  const std::string metadata = R"({"task": "detect"})";
+  const std::string prefix = std::string{static_cast<char>(metadata.size()), 0, 0, 0} + metadata;
+  for (const std::string& start : {std::string("ptrt"), std::string("ftrt"), prefix + "ftrt"}) {
+    EXPECT_TRUE(is_refused(start + std::string(100, '\0'), "e: this is a TensorRT engine"));
+    EXPECT_TRUE(is_refused(start, "build from the model"));
+    EXPECT_FALSE(is_engine_file(folder / "e"));
+  }
+  for (const std::string& other :
+       {prefix, prefix + "onnx", prefix.substr(0, 9), std::string("KILNS ARE HOT")})
+    EXPECT_TRUE(is_refused(other, "e: not a Tensorkiln engine"));
 }
 
 TEST_F(EngineFile, ASoundFileThatMakesNoSenseIsReported) {
