@@ -29,6 +29,7 @@ Shape parse_shape(std::string_view text) {
     const auto [end, error] =
         std::from_chars(text.data() + at, text.data() + text.size(), shape.emplace_back());
     if (error != std::errc()) fail("its header has a malformed shape");
+    if (shape.size() > kMaxRank) fail("it has more than {} dimensions, which is the limit", kMaxRank);
     at = end - text.data();
   }
   return shape;

@@ -7,6 +7,10 @@
 #include <cstring>
 #include <random>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace kiln {
 namespace {
 
@@ -41,7 +45,11 @@ std::shared_ptr<void> allocate_aligned(size_t bytes) {
   if (block == nullptr) fail(Fault::kSystem, "out of memory: {} MiB needed", bytes >> 20);
   prefer_huge_pages(block, space);
   std::shared_ptr<void> owner(block, std::free);
-  return {std::move(owner), std::align(kMemoryAlignment, bytes, block, space)};
+  std::align(kMemoryAlignment, bytes, block, space);
+#ifdef __SANITIZE_ADDRESS__
+  ASAN_POISON_MEMORY_REGION(static_cast<char*>(block) + bytes, space - bytes);  // Else it hides an overrun.
+#endif
+  return {std::move(owner), block};
 }
 
 Tensor::Tensor(DataType type, Shape shape)

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/tensorrt.h"
+#include "graph/json_text.h"
 #include "graph/serialize.h"
 #include "kiln/engine.h"
 
@@ -149,22 +150,29 @@ std::string_view data_of(std::string_view file, const Header& header) {
 EngineContents parse(const FileContents& file) {
   const Header header = checked_header(file.bytes);
   const std::string_view data = data_of(file.bytes, header);
+  uint64_t used_bytes = 0;
   const auto piece = [&](uint64_t offset, uint64_t bytes) {
     if (offset % kFileAlignment != 0 || offset > data.size() || bytes > data.size() - offset) {
       fail("the engine is damaged: {} bytes at {} are not in its data", bytes, offset);
     }
+    // Each use of a piece may cost a copy.
+    used_bytes += bytes;
+    if (used_bytes > data.size() + kMaxComputedBytes)
+      fail("the engine is damaged: it uses the same data over and over");
     return data.substr(offset, bytes);
   };
 
-  const json description = json::parse(file.bytes.substr(sizeof(Header), header.json_bytes));
+  const json description = parse_json(file.bytes.substr(sizeof(Header), header.json_bytes));
   EngineContents contents = {description.at("recipe").dump()};
   if (!description.at("recipe").is_object()) fail("the engine is damaged: its recipe is not an object");
   contents.file = file;
-  contents.graph =
-      graph_from_json(description.at("graph"), [&](int64_t offset, DataType type, const Shape& shape) {
-        const std::string_view elements = piece(offset, element_count(shape) * size_of(type));
-        return Tensor(type, shape, {file.memory, const_cast<char*>(elements.data())});
-      });
+  contents.graph = graph_from_json(description.at("graph"), [&](int64_t offset, DataType type,
+                                                                const Shape& shape) {
+    const std::string_view elements = piece(offset, element_count(shape) * size_of(type));
+    if (type == DataType::kBool && elements.find_first_not_of(std::string_view("\0\1", 2)) != elements.npos)
+      fail("the engine is damaged: a boolean at {} is neither 0 nor 1", offset);
+    return Tensor(type, shape, {file.memory, const_cast<char*>(elements.data())});
+  });
 
   description.at("input_shapes").get_to(contents.input_shapes);
   const auto same_rank = [](const Shape& shape, const Port& port) {

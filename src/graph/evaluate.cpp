@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "graph/ops/reshaping.h"
+#include "graph/size_checks.h"
 
 namespace kiln {
 namespace {
@@ -67,6 +68,8 @@ Contents annotate_shapes(Graph& graph, std::span<const Shape> input_shapes) {
   const std::vector<bool> needed = shape_arithmetic(graph);
   Contents contents = constants_of(graph);
   const auto is_known = [&](ValueId id) { return static_cast<bool>(contents[id]); };
+  FoldingBudget folding(graph);
+  int64_t evaluated = 0;
   for (const Node& node : graph.nodes) {
     with_subject(node.subject(), [&] {
       const Op op = bound_op(graph, node, contents);
@@ -76,10 +79,17 @@ Contents annotate_shapes(Graph& graph, std::span<const Shape> input_shapes) {
         graph.values[node.outputs[i]].type = outputs[i].type;
         graph.values[node.outputs[i]].shape = std::move(outputs[i].shape);
       }
+      folding.charge(node, op);
       if (!needed[node.outputs[0]]) return;
       if (const auto* shape_of = op.as<ShapeOf>()) {
         contents[node.outputs[0]] = shape_of->sizes(graph.values[node.inputs[0]].shape);
       } else if (std::ranges::all_of(node.inputs, is_known)) {
+        evaluated += op.multiply_adds(graph.types_of(node.inputs));
+        for (const ValueId id : node.outputs) evaluated += element_count(graph.values[id].shape);
+        if (evaluated > kMaxShapeElements) {
+          fail("with its {} result, the model's arithmetic on shapes exceeds the limit of {} elements",
+               to_string(graph.values[node.outputs[0]].shape), kMaxShapeElements);
+        }
         evaluate_node(op, node, contents);
       }
     });

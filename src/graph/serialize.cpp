@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "graph/size_checks.h"
+
 namespace kiln {
 namespace {
 
@@ -144,6 +146,7 @@ Graph graph_from_json(const json& json, const LoadConstant& load) {
   graph.inputs = ports_from_json(json.at("inputs"));
   graph.outputs = ports_from_json(json.at("outputs"));
   json.at("metadata").get_to(graph.metadata);
+  check_limits(graph);
   verify(graph);
   return graph;
 }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/hash.h"
+#include "graph/size_checks.h"
 #include "importers/caffe/import.h"
 #include "importers/darknet/import.h"
 #include "importers/file_kinds.h"
@@ -28,6 +29,18 @@ const ModelFormat* format_of(std::string_view bytes) {
   return nullptr;
 }
 
+/// Refuses a file that is too large for any format before it is read into memory.
+void check_file_size(const std::filesystem::path& path) {
+  constexpr size_t kStartBytes = 4096;
+  std::error_code unreadable;  // read_file() explains that.
+  const uintmax_t size = std::filesystem::file_size(path, unreadable);
+  if (unreadable || size <= kMaxProtobufBytes) return;
+  const FileContents start = read_file(path, kStartBytes);
+  fail("{}: it has {} bytes, and the limit for a model file is 2 GiB{}", path.string(), size,
+       onnx::recognises(start.bytes) ? "; save the model with external data"
+                                     : file_kind_hint(path, start.bytes));
+}
+
 }  // namespace
 
 std::string file_kind_hint(const std::filesystem::path& path, std::string_view bytes) {
@@ -38,6 +51,7 @@ std::string file_kind_hint(const std::filesystem::path& path, std::string_view b
 
 ImportedModel import_model(const std::filesystem::path& model, const std::filesystem::path& weights,
                            MissingWeights missing_weights, const ImportOptions& options) {
+  check_file_size(model);
   const FileContents file = read_file(model);
   const ModelFormat* format = format_of(file.bytes);
   if (format == nullptr) {
@@ -46,7 +60,10 @@ ImportedModel import_model(const std::filesystem::path& model, const std::filesy
     fail("{}: this is not {}{}", model.string(), fmt::join(known, " or "), file_kind_hint(model, file.bytes));
   }
   ImportedModel imported = format->read({model, file.bytes, weights, missing_weights, options});
-  with_subject(model.string(), [&] { verify(imported.graph); });
+  with_subject(model.string(), [&] {
+    check_limits(imported.graph);
+    verify(imported.graph);
+  });
   imported.graph.metadata["format"] = format->name;
   imported.model_hash = content_hash(file.bytes);
   return imported;

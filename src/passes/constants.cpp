@@ -3,6 +3,7 @@
 #include "graph/ops/gathering.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/reshaping.h"
+#include "graph/size_checks.h"
 #include "passes/rules.h"
 
 namespace kiln::rules {
@@ -28,7 +29,7 @@ Tensor stacked_constants(const Rewriter& graph, ValueId value, int levels) {
   if (node == nullptr || graph.constant_of(value)) return graph.constant_of(value);
   const bool only_moves =
       graph.producer<Expand>(value) || graph.producer<Reshape>(value) || graph.producer<Concat>(value);
-  if (!only_moves || levels == 0) return {};
+  if (!only_moves || levels == 0 || element_count(graph.shape_of(value)) > kMaxShapeElements) return {};
   std::vector<Tensor> inputs;
   for (const ValueId input : node->inputs) {
     if (!inputs.emplace_back(stacked_constants(graph, input, levels - 1))) return {};
@@ -43,9 +44,8 @@ Replacement fold_constants(Rewriter& graph, const Node& node) {
 }
 
 Replacement fold_expand(Rewriter& graph, const Node& node) {
-  constexpr int64_t kMostElements = 1 << 16;  // Anything larger is cheaper as a view than in the engine file.
   const bool small =
-      node.op.as<Expand>() != nullptr && element_count(graph.shape_of(node.outputs[0])) <= kMostElements;
+      node.op.as<Expand>() != nullptr && is_worth_folding(node.op, graph.shape_of(node.outputs[0]));
   return small ? evaluate_now(graph, node) : std::nullopt;
 }
 

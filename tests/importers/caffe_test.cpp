@@ -98,7 +98,7 @@ TEST_F(Caffe, GivesTheLineOfBadText) {
   EXPECT_TRUE(is_refused(layer("Softmax", "softmax_param: 1"), "must be a block"));
   std::string deep;
   for (int i = 0; i < 100000; ++i) deep += "a {";
-  EXPECT_TRUE(is_refused(deep, "nested more than 32 deep"));
+  EXPECT_TRUE(is_refused(deep, "nested more than 64 deep"));
 }
 
 TEST_F(Caffe, AnyCutOfItsFilesIsRefused) {

@@ -181,7 +181,7 @@ TEST_F(Onnx, RefusesFunctionsThatNeverEnd) {
   model.clear_functions();
   for (int number = 0; number < 50; ++number) define(number, number + 1);
   model.add_functions()->set_name("f50");
-  EXPECT_TRUE(is_refused("its functions expand to more than 256 MiB"));
+  EXPECT_TRUE(is_refused("its functions expand to more than 64 MiB"));
 }
 
 TEST_F(Onnx, ChecksTheSizeOfWeights) {

@@ -5,6 +5,12 @@
 namespace kiln {
 namespace {
 
+/// Padding lets the largest tensor meet the largest filters. No matrix product comes to more than this bound.
+int64_t bounded_product(int64_t elements, int64_t taps) {
+  constexpr int64_t kMost = int64_t{1} << 50;
+  return elements > kMost / std::max<int64_t>(taps, 1) ? kMost : elements * taps;
+}
+
 std::span<const int64_t> kernel_of(const Shape& input, const Shape& weights) {
   if (weights.size() != input.size() || weights.size() < 3) {
     fail("the input is {} but the weights are {}", to_string(input), to_string(weights));
@@ -105,7 +111,7 @@ std::string Conv::label(InputTypes inputs) const {
 
 int64_t Conv::multiply_adds(InputTypes inputs) const {
   const Shape& weights = inputs[kWeights].shape;
-  return element_count(infer(inputs)[0].shape) * (element_count(weights) / weights[0]);
+  return bounded_product(element_count(infer(inputs)[0].shape), element_count(weights) / weights[0]);
 }
 
 Replacement Conv::decompose(Emitter& emitter, const ValueIds& inputs) const {
@@ -189,7 +195,7 @@ std::string ConvTranspose::label(InputTypes inputs) const {
 }
 
 int64_t ConvTranspose::multiply_adds(InputTypes inputs) const {
-  return element_count(inputs[0].shape) * (element_count(inputs[1].shape) / inputs[1].shape[0]);
+  return bounded_product(element_count(inputs[0].shape), element_count(inputs[1].shape) / inputs[1].shape[0]);
 }
 
 }  // namespace kiln

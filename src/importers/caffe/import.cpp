@@ -20,6 +20,12 @@ ImportedModel read_model(const ModelSource& source) {
   const std::string path = source.path.string();
   Field net = with_subject(path, [&] { return parse_prototxt(source.bytes); });
   const Deployment deployment = with_subject(path, [&] { return deploy(net); });
+  if (source.weights_path.empty() && source.missing_weights == MissingWeights::kRandom) {
+    // Zeros cost nothing, so they find a fault or an absurd size before any random number is drawn.
+    const ModelSource trial = {.path = source.path, .missing_weights = MissingWeights::kZeros};
+    Weights zeros(trial);
+    with_subject(path, [&] { build_graph(deployment, source.options, zeros); });
+  }
   Weights weights(source);
   Graph graph = with_subject(path, [&] { return build_graph(deployment, source.options, weights); });
   if (weights.are_made_up() && source.missing_weights == MissingWeights::kRefuse) {

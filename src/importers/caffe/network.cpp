@@ -1,5 +1,6 @@
 #include "importers/caffe/network.h"
 
+#include "graph/size_checks.h"
 #include "importers/caffe/layer_kinds.h"
 
 namespace kiln::caffe {
@@ -42,6 +43,7 @@ class Network {
     const size_t first_node = graph_.nodes.size();
     ValueIds results = kind.convert(layer);
     refuse_unread_fields(*text.block);
+    check_node_count(graph_.nodes.size(), "nodes");
 
     results.resize(text.tops.size());
     for (size_t i = 0; i < results.size(); ++i) {

@@ -7,12 +7,14 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/limits.h"
 
 namespace kiln::caffe {
 namespace {
 
-/// Caffe's own messages nest five deep.
-constexpr int kMostDepth = 32;
+/// Every item of a list is a field with its own copy of the name, so both need a bound.
+constexpr int64_t kMostFields = 4 * kMaxNodes;
+constexpr size_t kLongestName = 128;
 
 bool is_word_character(char c) {
   return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' || c == '.' ||
@@ -72,9 +74,14 @@ class Parser {
   void parse_field(Field& parent, int depth) {
     const std::string name(take_word());
     if (name.empty()) fail_expecting("the name of a field");
+    if (name.size() > kLongestName)
+      fail("line {}: a field's name has {} characters, and the limit is {}", line_, name.size(),
+           kLongestName);
     const int line = line_;
     const bool has_colon = take(':');
     const auto parse_one = [&] {
+      if (++fields_ > kMostFields)
+        fail("line {}: it has more than {} fields, which is the limit", line_, kMostFields);
       parse_value(parent.fields.emplace_back(Field{.name = name, .line = line}), has_colon, depth);
     };
     if (!take('[')) {
@@ -103,7 +110,7 @@ class Parser {
   }
 
   void parse_block(Field& field, char closer, int depth) {
-    if (depth > kMostDepth) fail("line {}: blocks are nested more than {} deep", line_, kMostDepth);
+    if (depth > kMaxNesting) fail("line {}: blocks are nested more than {} deep", line_, kMaxNesting);
     field.is_block = true;
     while (!take(closer)) {
       if (at_end()) fail("line {}: '{}' is never closed; the file may be cut off", field.line, field.name);
@@ -143,6 +150,7 @@ class Parser {
 
   std::string_view rest_;
   int line_ = 1;
+  int64_t fields_ = 0;
 };
 
 [[noreturn]] void refuse(const Field& field, std::string_view expected) {
@@ -259,7 +267,11 @@ Reals Field::reals(std::string_view key) {
   return values;
 }
 
-Field parse_prototxt(std::string_view text) { return Parser(text).parse(); }
+Field parse_prototxt(std::string_view text) {
+  if (text.size() > kMaxTextBytes)
+    fail("it has {} bytes, and the limit for a prototxt is {} MiB", text.size(), kMaxTextBytes >> 20);
+  return Parser(text).parse();
+}
 
 std::string_view first_field_name(std::string_view text) { return Parser(text).take_field_name(); }
 

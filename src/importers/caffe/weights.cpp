@@ -1,6 +1,5 @@
 #include "importers/caffe/weights.h"
 
-#include <climits>
 #include <cstring>
 
 #include "base/hash.h"
@@ -11,9 +10,6 @@ namespace kiln::caffe {
 namespace {
 
 using LayerBlobs = std::multimap<std::string, std::vector<Tensor>>;
-
-/// With no file to bound them, a slip of the finger in a prototxt could ask for all memory.
-constexpr int64_t kMostMadeUpBytes = int64_t{4} << 30;
 
 template <class T>
 Tensor to_floats(const void* data, size_t bytes) {
@@ -68,7 +64,7 @@ void move_blobs(Layers& layers, LayerBlobs& destination) {
 }
 
 LayerBlobs parse_caffemodel(std::string_view bytes) {
-  if (bytes.size() > INT_MAX) fail("a caffemodel is at most 2 GiB");
+  if (bytes.size() > kMaxProtobufBytes) fail("a caffemodel is at most 2 GiB");
   schema::Net net;
   const bool is_whole = net.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
   const bool has_layers = net.layers_size() + net.v1_layers_size() > 0;
@@ -139,15 +135,23 @@ std::vector<Tensor> Weights::take(const std::string& layer, const std::vector<Bl
 
 Tensor Weights::make_up(const BlobNeed& need) {
   made_up_bytes_ += element_count(need.shape) * int64_t{sizeof(float)};
-  if (made_up_bytes_ > kMostMadeUpBytes) {
+  if (made_up_bytes_ > kMaxMadeUpBytes) {
     fail("the weights up to here would take {} MiB; without a caffemodel the limit is {} MiB",
-         made_up_bytes_ >> 20, kMostMadeUpBytes >> 20);
+         made_up_bytes_ >> 20, kMaxMadeUpBytes >> 20);
   }
   ++made_up_blobs_;
-  if (source_.missing_weights != MissingWeights::kRandom) return {DataType::kFloat32, need.shape};
+  if (source_.missing_weights != MissingWeights::kRandom) return zeros(need.shape);
   Tensor blob = random_tensor(DataType::kFloat32, need.shape, made_up_blobs_);
   for (float& weight : blob.values<float>()) weight = need.centre + need.spread * weight;
   return blob;
+}
+
+Tensor Weights::zeros(const Shape& shape) {
+  if (const int64_t bytes = element_count(shape) * int64_t{sizeof(float)}; bytes > zero_bytes_) {
+    zeros_ = allocate_aligned(bytes);
+    zero_bytes_ = bytes;
+  }
+  return {DataType::kFloat32, shape, zeros_};
 }
 
 }  // namespace kiln::caffe

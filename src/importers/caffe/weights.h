@@ -33,6 +33,8 @@ class Weights {
 
  private:
   Tensor make_up(const BlobNeed& need);
+  /// These share their memory, so that a network too large to hold gets as far as the limit.
+  Tensor zeros(const Shape& shape);
 
   const ModelSource& source_;
   std::string hash_;
@@ -40,6 +42,8 @@ class Weights {
   std::multimap<std::string, std::vector<Tensor>> layers_;
   uint64_t made_up_blobs_ = 0;
   int64_t made_up_bytes_ = 0;
+  std::shared_ptr<void> zeros_;
+  int64_t zero_bytes_ = -1;
   bool has_warned_ = false;
 };
 

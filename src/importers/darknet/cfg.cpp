@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "graph/size_checks.h"
 
 namespace kiln::darknet {
 namespace {
@@ -57,6 +58,9 @@ std::vector<T> parse_list(const Option& option) {
   std::string_view rest = option.value;
   do {
     numbers.push_back(parse_number<T>(take_until(rest, ','), option));
+    if (numbers.size() > kMaxOperands)
+      fail("'{}' on line {} has more than {} numbers, which is the limit", option.key, option.line,
+           kMaxOperands);
   } while (!rest.empty());
   return numbers;
 }
@@ -101,12 +105,15 @@ bool starts_with_section(std::string_view text) {
 }
 
 std::vector<Section> parse_cfg(std::string_view text) {
+  if (text.size() > kMaxTextBytes)
+    fail("it has {} bytes, and the limit for a cfg is {} MiB", text.size(), kMaxTextBytes >> 20);
   std::vector<Section> sections;
   for (int line = 1; !text.empty(); ++line) {
     const std::string statement = take_statement(text);
     const size_t equals = statement.find('=');
     if (opens_section(statement)) {
       sections.push_back({statement.substr(1, statement.size() - 2), line});
+      check_node_count(sections.size(), "sections");
     } else if (equals != std::string::npos && !sections.empty()) {
       sections.back().options.push_back({statement.substr(0, equals), statement.substr(equals + 1), line});
     } else if (!statement.empty()) {

@@ -17,7 +17,10 @@ Head read_head(Section& section, const Network& network) {
   Head head = {.input = network.previous(), .classes = section.integer("classes", 20)};
   const int64_t count = section.integer("num", 1);
   const Reals sizes = section.reals("anchors");
-  const Ints mask = section.find("mask") != nullptr ? section.integers("mask") : identity_permutation(count);
+  // The loop below stops at the first anchor that is missing, whatever 'num' says.
+  const Ints mask = section.find("mask") != nullptr
+                        ? section.integers("mask")
+                        : identity_permutation(std::min(count, std::ssize(sizes)));
   for (const int64_t anchor : mask) {
     if (anchor < 0 || anchor >= count) fail("the mask has {}, but 'num' is {}", anchor, count);
     if (2 * anchor + 1 >= sizes.size()) {

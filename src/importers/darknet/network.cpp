@@ -1,6 +1,7 @@
 #include "importers/darknet/network.h"
 
 #include "graph/ops/reshaping.h"
+#include "graph/size_checks.h"
 
 namespace kiln::darknet {
 
@@ -19,6 +20,7 @@ void Network::end_layer(ValueId output) {
   KILN_CHECK(graph_.nodes.size() > layer_start_ && graph_.nodes.back().outputs[0] == output);
   graph_.values[output].name = layer_name_;
   layers_.push_back(output);
+  check_node_count(graph_.nodes.size(), "nodes");
 }
 
 ValueId Network::layer(int64_t reference) const {

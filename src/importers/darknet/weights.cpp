@@ -11,9 +11,6 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "The weights are used where they lie in the file.");
 
-/// With no file to bound them, a slip of the finger in a cfg could ask for all memory.
-constexpr int64_t kMostMadeUpBytes = int64_t{4} << 30;
-
 int64_t byte_size(const Value& value) { return element_count(value.shape) * int64_t{sizeof(float)}; }
 
 int64_t byte_size(std::span<const WeightSlot> slots, const Graph& graph) {
@@ -26,9 +23,9 @@ void make_up_weights(MissingWeights how, std::span<const WeightSlot> slots, Grap
   if (how == MissingWeights::kRefuse && !slots.empty()) {
     fail("a Darknet cfg needs its weights file as well; only `kiln build --random-weights` does without");
   }
-  if (const int64_t total = byte_size(slots, graph); total > kMostMadeUpBytes) {
+  if (const int64_t total = byte_size(slots, graph); total > kMaxMadeUpBytes) {
     fail("its weights would take {} MiB; without a weights file the limit is {} MiB", total >> 20,
-         kMostMadeUpBytes >> 20);
+         kMaxMadeUpBytes >> 20);
   }
   uint64_t seed = 0;
   for (const WeightSlot& slot : slots) {

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "graph/size_checks.h"
 #include "importers/onnx/operators.h"
 #include "onnx/schema.pb.h"
 
@@ -93,8 +94,10 @@ class GraphConverter {
     for (const schema::ValueInfo& input : source_.input()) {
       with_subject(fmt::format("input '{}'", input.name()), [&] { add_input(input); });
     }
-    for (const schema::Node* node : sort_nodes(source_))
+    for (const schema::Node* node : sort_nodes(source_)) {
       with_subject(subject(*node), [&] { add_node(*node); });
+      check_node_count(graph_.nodes.size(), "nodes");
+    }
     for (const schema::ValueInfo& output : source_.output()) {
       with_subject(fmt::format("output '{}'", output.name()), [&] { add_output(output); });
     }
@@ -132,7 +135,7 @@ class GraphConverter {
   }
 
   void add_output(const schema::ValueInfo& output) {
-    if (std::ranges::find(graph_.outputs, output.name(), &Port::name) != graph_.outputs.end()) return;
+    if (!output_names_.insert(output.name()).second) return;
     const int element = output.type().tensor_type().elem_type();
     graph_.add_output(look_up(output.name()),
                       element == schema::Tensor::UNDEFINED ? DataType::kFloat32 : to_data_type(element));
@@ -194,6 +197,7 @@ class GraphConverter {
   std::unordered_map<std::string_view, ValueId> ids_;
   std::unordered_set<std::string_view> used_;
   std::unordered_set<std::string_view> initializers_;
+  std::unordered_set<std::string_view> output_names_;
 };
 
 }  // namespace

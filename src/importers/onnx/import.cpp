@@ -2,9 +2,8 @@
 
 #include <google/protobuf/io/coded_stream.h>
 
-#include <climits>
-
 #include "base/log.h"
+#include "graph/size_checks.h"
 #include "importers/onnx/convert.h"
 #include "importers/onnx/functions.h"
 #include "onnx/schema.pb.h"
@@ -38,7 +37,8 @@ std::optional<uint64_t> promised_size(std::string_view bytes) {
 }
 
 schema::Model parse_model(std::string_view bytes) {
-  if (bytes.size() > INT_MAX) fail("an ONNX file is at most 2 GiB; save the model with external data");
+  if (bytes.size() > kMaxProtobufBytes)
+    fail("an ONNX file is at most 2 GiB; save the model with external data");
   schema::Model model;
   if (!model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
     if (const std::optional<uint64_t> size = promised_size(bytes)) {
@@ -83,6 +83,7 @@ ImportedModel read_model(const ModelSource& source) {
   }
   return with_subject(source.path.string(), [&]() -> ImportedModel {
     schema::Model model = parse_model(source.bytes);
+    check_node_count(model.graph().node_size(), "nodes");
     inline_functions(model);
     check_operators(model.graph());
     TensorReader tensors(source.path.parent_path());

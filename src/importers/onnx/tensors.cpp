@@ -124,6 +124,10 @@ std::string_view TensorReader::external_bytes(const schema::Tensor& stored, size
   if (offset > file.size() || length > file.size() - offset) {
     fail("it is {} bytes at offset {} of '{}', which has only {}", length, offset, location, file.size());
   }
+  repeated_bytes_ += static_cast<int64_t>(length);
+  if (repeated_bytes_ > kMaxComputedBytes)
+    fail("the tensors take the same external data over and over, beyond the limit of {} MiB",
+         kMaxComputedBytes >> 20);
   return file.substr(offset, length);
 }
 
@@ -138,7 +142,10 @@ std::string_view TensorReader::external_file(const std::string& location) {
   }
   if (!fs::is_regular_file(path, error))
     fail("its external data '{}' is not a file beside the model", location);
-  if (!files_.contains(inside)) files_[inside] = read_file(path);
+  if (!files_.contains(inside)) {
+    files_[inside] = read_file(path);
+    repeated_bytes_ -= std::ssize(files_[inside].bytes);
+  }
   return files_[inside].bytes;
 }
 

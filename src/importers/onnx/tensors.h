@@ -32,6 +32,8 @@ class TensorReader {
   std::filesystem::path folder_;
   /// By their paths inside the folder.
   std::map<std::filesystem::path, FileContents> files_;
+  /// The bytes that tensors took from those files, less the files' own. Tensors may overlap.
+  int64_t repeated_bytes_ = 0;
 };
 
 }  // namespace kiln::onnx

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "graph/ops/movement.h"
+#include "graph/size_checks.h"
 #include "uff/schema.pb.h"
 
 namespace kiln::uff {
@@ -77,6 +78,24 @@ Record to_record(const schema::Node& node, const References& references) {
     }
   });
   return record;
+}
+
+/// Each node that refers to some data gets its own copy, so a small file could stand for any amount.
+void check_referenced_bytes(const schema::MetaGraph& file, const References& references, size_t file_bytes) {
+  std::unordered_map<std::string_view, size_t> sizes;
+  for (const auto& [key, data] : references) {
+    const size_t widening = data->kind_case() == schema::Data::kBlob ? 1 : sizeof(int64_t);
+    sizes[key] = data->ByteSizeLong() * widening;
+  }
+  size_t total = 0;
+  for (const schema::Node& node : file.graphs(0).nodes()) {
+    for (const schema::Entry& entry : node.fields()) {
+      if (entry.value().kind_case() == schema::Data::kReference) total += sizes[entry.value().reference()];
+    }
+  }
+  if (total > file_bytes + kMaxComputedBytes)
+    fail("its nodes refer to the same data over and over, beyond the limit of {} MiB",
+         kMaxComputedBytes >> 20);
 }
 
 template <class T>
@@ -181,7 +200,7 @@ Tensor Record::values() const {
 }
 
 Document parse_document(std::string_view bytes) {
-  if (bytes.size() > INT_MAX) fail("a UFF file is at most 2 GiB");
+  if (bytes.size() > kMaxProtobufBytes) fail("a UFF file is at most 2 GiB");
   const auto file = std::make_shared<schema::MetaGraph>();
   if (!file->ParseFromArray(bytes.data(), static_cast<int>(bytes.size())))
     fail("the UFF model is damaged or cut off: it is not valid protobuf");
@@ -190,6 +209,8 @@ Document parse_document(std::string_view bytes) {
 
   References references;
   for (const schema::Entry& entry : file->referenced_data()) references[entry.key()] = &entry.value();
+  check_node_count(file->graphs(0).nodes_size(), "nodes");
+  check_referenced_bytes(*file, references, bytes.size());
   Document document = {.storage = file};
   for (const schema::Node& node : file->graphs(0).nodes())
     document.records.push_back(to_record(node, references));

@@ -6,6 +6,22 @@
 #include "graph/ops/movement.h"
 
 namespace kiln::uff {
+namespace {
+
+/// Whether the result is small, or no larger than an operand. Any other waits until the graph has its shapes,
+/// and its constants can be held to the limit.
+bool is_cheap(const Op& op, const std::vector<Tensor>& constants) {
+  constexpr int64_t kSmall = 1 << 16;
+  TensorTypes types;
+  int64_t most = kSmall;
+  for (const Tensor& constant : constants) {
+    types.push_back({compute_type(constant.type()), constant.shape()});
+    most = std::max(most, constant.size());
+  }
+  return element_count(op.infer(types)[0].shape) <= most && op.multiply_adds(types) <= most;
+}
+
+}  // namespace
 
 Tensor Layer::constant_input(size_t index, std::string_view role) const {
   Tensor tensor = constant_of(input(index));
@@ -30,7 +46,8 @@ ValueId Layer::add(Op op, ValueIds inputs, std::vector<Parameter> parameters) {
   for (const ValueId input : inputs) {
     if (Tensor known = constant_of(input)) constants.push_back(std::move(known));
   }
-  if (parameters.empty() && constants.size() == inputs.size()) return constant(op.evaluate(constants)[0]);
+  if (parameters.empty() && constants.size() == inputs.size() && is_cheap(op, constants))
+    return constant(op.evaluate(constants)[0]);
 
   const ValueId output = add_with_outputs(op, std::move(inputs), 1)[0];
   graph_.nodes.back().parameters = std::move(parameters);
