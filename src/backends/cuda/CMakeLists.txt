@@ -4,15 +4,10 @@ set(kernels
     tensor.cuh transpose.cuh
   hopper/async.cuh hopper/epilogue.cuh hopper/gemm_conv.cuh hopper/patch_conv.cuh hopper/stem_conv.cuh
   hopper/wgmma.cuh)
-list(JOIN kernels "," names)
-list(TRANSFORM kernels PREPEND kernels/)
-set(embed ${PROJECT_SOURCE_DIR}/cmake/embed_kernels.cmake)
-add_custom_command(
-  OUTPUT headers.cpp
-  COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/kernels -DNAMES=${names}
-          -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/headers.cpp -P ${embed}
-  DEPENDS ${kernels} ${embed}
-  VERBATIM)
+include(${PROJECT_SOURCE_DIR}/cmake/embed_files.cmake)
+kiln_embed_files(
+  OUTPUT headers.cpp FOLDER kernels FILES ${kernels}
+  HEADER backends/cuda/headers.h TYPE kiln::cuda::Header FUNCTION kiln::cuda::kernel_headers)
 
 kiln_add_module(cuda
   SOURCES
