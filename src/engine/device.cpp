@@ -26,18 +26,6 @@ std::optional<Device> find_present_device(std::string_view name) {
   return ordinal ? std::optional(gpu(*ordinal)) : std::nullopt;
 }
 
-/// The result of `find_gpu`, or the CPU and a note that starts with `fallback`.
-template <class Find>
-Device gpu_or_cpu(std::string_view fallback, const Find& find_gpu) {
-  try {
-    return find_gpu();
-  } catch (const Error& error) {
-    if (error.fault() != Fault::kSystem) throw;
-    log_note("{}: {}", fallback, error.what());
-    return {};
-  }
-}
-
 }  // namespace
 
 std::string Target::name() const { return gpu ? fmt::format("sm_{}", gpu->architecture) : "cpu"; }
@@ -45,11 +33,15 @@ std::string Target::name() const { return gpu ? fmt::format("sm_{}", gpu->archit
 Device find_build_device(const std::string& name) {
   if (name == "auto") {
     if (!cuda::has_driver()) return {};
-    return gpu_or_cpu("building for the CPU", [] {
+    try {
       const Device device = gpu(0);
       cuda::require_usable_compiler();
       return device;
-    });
+    } catch (const Error& error) {
+      if (error.fault() != Fault::kSystem) throw;
+      log_note("building for the CPU: {}", error.what());
+      return {};
+    }
   }
   if (const std::optional<int> architecture = number_after("sm_", name))
     return {{cuda::typical_target(*architecture)}};
@@ -59,8 +51,7 @@ Device find_build_device(const std::string& name) {
 }
 
 Device find_run_device(const std::string& name, const Target& built_for) {
-  if (name == "auto")
-    return built_for.gpu ? gpu_or_cpu("running on the CPU", [] { return gpu(0); }) : Device();
+  if (name == "auto") return built_for.gpu ? gpu(0) : Device();
   if (const std::optional<Device> device = find_present_device(name)) return *device;
   fail(Fault::kCaller, "'{}' is not a device to run on; use auto, cpu, cuda or cuda:N", name);
 }

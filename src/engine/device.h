@@ -27,7 +27,7 @@ struct Device {
 
 /// Resolves BuildOptions::device.
 Device find_build_device(const std::string& name);
-/// Resolves ContextOptions::device, for an engine that was built for `built_for`.
+/// Resolves ContextOptions::device, for an engine that was built for `built_for`. Fails if that is absent.
 Device find_run_device(const std::string& name, const Target& built_for);
 
 std::unique_ptr<Backend> create_backend(const Device& device);

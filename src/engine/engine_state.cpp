@@ -52,7 +52,8 @@ std::vector<TensorInfo> describe_outputs(const Graph& graph, const PlannedNetwor
 EngineState::EngineState(EngineContents contents)
     : contents_(std::move(contents)),
       planned_(std::make_shared<PlannedNetwork>(contents_.graph, contents_.input_shapes,
-                                                *create_backend({contents_.target}), contents_.tactics)),
+                                                *create_backend({contents_.target}), contents_.tactics,
+                                                contents_.workspace_limit)),
       inputs_(describe_inputs(contents_.graph, *planned_)),
       outputs_(describe_outputs(contents_.graph, *planned_)) {}
 
@@ -60,7 +61,7 @@ std::shared_ptr<const EngineState> EngineState::build(EngineContents contents) {
   const auto state = std::make_shared<EngineState>(std::move(contents));
   const PlannedNetwork& planned = state->planned();
   if (!planned.note.empty()) log_note("{}", planned.note);
-  // A CPU's best tactics are chosen again wherever the engine is loaded.
+  // Unless they were timed, a CPU's tactics are chosen again wherever the engine is loaded.
   if (!state->contents_.target.gpu) return state;
   for (const Step& step : planned.plan.steps) state->contents_.tactics[step.name] = step.tactic;
   state->contents_.code = create_backend({state->contents_.target})->compile(planned.plan, {});
@@ -69,31 +70,35 @@ std::shared_ptr<const EngineState> EngineState::build(EngineContents contents) {
 }
 
 std::shared_ptr<const LoadedNetwork> EngineState::load_on(const std::string& device_name) const {
-  const Device device = find_run_device(device_name, contents_.target);
   try {
-    return load_on(device);
+    return load_on(find_run_device(device_name, contents_.target), "");
   } catch (const Error& error) {
-    if (device_name != "auto" || !device.target.gpu || error.fault() != Fault::kSystem) throw;
-    log_note("running on the CPU: {}", error.what());
-    return load_on(Device());
+    if (device_name != "auto" || !contents_.target.gpu || error.fault() != Fault::kSystem) throw;
+    return load_on(Device(), fmt::format(": {}", error.what()));
   }
 }
 
-std::shared_ptr<const LoadedNetwork> EngineState::load_on(const Device& device) const {
+std::shared_ptr<const PlannedNetwork> EngineState::plan(const std::vector<Shape>& shapes,
+                                                        const Backend& backend) const {
+  return std::make_shared<PlannedNetwork>(contents_.graph, shapes, backend, PinnedTactics(),
+                                          contents_.workspace_limit);
+}
+
+std::shared_ptr<const LoadedNetwork> EngineState::load_on(const Device& device,
+                                                          std::string_view reason) const {
   const std::lock_guard lock(mutex_);
   if (const auto found = loaded_.find(device.ordinal); found != loaded_.end()) return found->second;
 
   const bool fits = device.target.name() == contents_.target.name();
-  if (!fits)
-    log_note("the engine was built for {}; planning it for {}", contents_.target.name(),
-             device.target.name());
-  const std::unique_ptr<Backend> backend =
-      create_backend({fits ? contents_.target : device.target, device.ordinal});
-  LoadedNetwork loaded = {
-      device,
-      fits ? planned_ : std::make_shared<PlannedNetwork>(contents_.graph, contents_.input_shapes, *backend)};
   const bool is_loadable = !device.target.gpu || cuda::driver_loads(contents_.compiler);
   if (device.target.gpu && !(fits && is_loadable)) cuda::require_usable_compiler();
+  if (!fits) {
+    log_note("the engine was built for {}; planning it for {}{}", contents_.target.name(),
+             device.target.name(), reason);
+  }
+  const std::unique_ptr<Backend> backend =
+      create_backend({fits ? contents_.target : device.target, device.ordinal});
+  LoadedNetwork loaded = {device, fits ? planned_ : plan(contents_.input_shapes, *backend)};
   const MachineCode none;
   const MachineCode code = backend->compile(loaded.planned->plan, is_loadable ? contents_.code : none);
   if (fits && code != contents_.code) {
@@ -122,10 +127,8 @@ std::shared_ptr<const LoadedNetwork> EngineState::load_for(const Device& device,
   with_subject(fmt::format("the engine cannot run at {}", fmt::join(sizes, " and ")), [&] {
     const Graph& graph = contents_.graph;
     if (planned_->batching != Batching::kFixed)
-      network->planned =
-          std::make_shared<PlannedNetwork>(graph, with_batch(graph, shapes, planned_->max_batch), *backend);
-    if (!network->planned || !network->planned->batch_of(inputs))
-      network->planned = std::make_shared<PlannedNetwork>(graph, shapes, *backend);
+      network->planned = plan(with_batch(graph, shapes, planned_->max_batch), *backend);
+    if (!network->planned || !network->planned->batch_of(inputs)) network->planned = plan(shapes, *backend);
     log_note("planning the engine for {}, a size that it was not built for", fmt::join(sizes, " and "));
     if (device.target.gpu) cuda::require_usable_compiler();
     network->program = backend->load(network->planned->plan, backend->compile(network->planned->plan, {}));

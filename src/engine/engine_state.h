@@ -35,7 +35,9 @@ class EngineState {
   std::shared_ptr<const LoadedNetwork> load_for(const Device& device, std::span<const Tensor> inputs) const;
 
  private:
-  std::shared_ptr<const LoadedNetwork> load_on(const Device& device) const;
+  /// `reason` ends the note about planning again.
+  std::shared_ptr<const LoadedNetwork> load_on(const Device& device, std::string_view reason) const;
+  std::shared_ptr<const PlannedNetwork> plan(const std::vector<Shape>& shapes, const Backend& backend) const;
 
   EngineContents contents_;
   std::shared_ptr<const PlannedNetwork> planned_;

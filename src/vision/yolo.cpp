@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/tensor.h"
+#include "graph/json_text.h"
 
 namespace kiln {
 namespace {
@@ -119,7 +120,7 @@ YoloDecoder::YoloDecoder(std::string_view heads, const SampleLayout& input,
                          std::span<const TensorInfo> outputs, AxisOrder order)
     : order_(order) {
   try {
-    for (const nlohmann::json& head : nlohmann::json::parse(heads)) {
+    for (const nlohmann::json& head : parse_json(heads)) {
       heads_.push_back(read_head(head, input, outputs, order));
     }
   } catch (const nlohmann::json::exception& error) {

@@ -50,4 +50,4 @@ def test_another_card_and_no_compiler(kiln):
     install_driver(kiln, version=13000, architecture=86)
     kiln.environment["KILN_NVRTC"] = str(kiln.folder / "missing.so")
     assert "NVRTC" in kiln.error(*BENCH, "--device", "cuda")
-    assert "running on the CPU" in kiln.call(*BENCH).stderr
+    assert "planning it for cpu" in kiln.call(*BENCH).stderr

@@ -110,7 +110,7 @@ TEST_F(CudaDevice, TensorsMayHaveMoreElementsThanAnIntCounts) {
 
 TEST_F(CudaDevice, RunningOutOfMemoryIsAnError) {
   GraphWriter g;
-  g.output(g.conv(Conv{}, g.input({60, 4, 1 << 14, 1 << 14}), {4, 4, 1, 1}));
+  for (int i = 0; i < 8; ++i) g.output(g.conv(Conv{}, g.input({7, 4, 1 << 14, 1 << 14}), {4, 4, 1, 1}));
   EXPECT_TRUE(fails_with([&] { Runner{g}; }, "MiB on the", Fault::kSystem));
 }
 
