@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "kiln/tensor.h"
@@ -26,12 +27,19 @@ struct TensorInfo {
   std::optional<int> counted_axis;
 };
 
-/// A tensor that a layer reads or writes.
+/// A tensor that the network is given or computes.
 struct LayerTensor {
   std::string name;
   /// As it is stored.
   DataType type = DataType::kFloat32;
   Shape shape;
+  /// The model's other names for it.
+  std::vector<std::string> source_names;
+  /// The position of the layer that computes it. Nothing for an input, and for what only joins the results of
+  /// several.
+  std::optional<size_t> layer;
+  /// Engines only: it exists only inside that layer, and is never in memory.
+  bool is_fused = false;
 };
 
 /// One node of a model, or one step of an engine's plan.
@@ -59,8 +67,55 @@ struct LayerInfo {
   int64_t moved_bytes = 0;
 };
 
+/// A constant in an engine file.
+struct WeightInfo {
+  std::string name;
+  /// The name of the first layer that reads it.
+  std::string layer;
+  DataType type = DataType::kFloat32;
+  Shape shape;
+  int64_t bytes = 0;
+};
+
+/// Where the bytes of an engine file go.
+struct FileUsage {
+  struct Part {
+    std::string name;
+    int64_t bytes = 0;
+  };
+
+  int64_t bytes = 0;
+  /// "header", "recipe", "graph", "plan", "weights", "kernels", "padding", "checksum", and "other" if another
+  /// release stored something that this one does not read. They add up to `bytes`.
+  std::vector<Part> parts;
+  /// They add up to the part "weights".
+  std::vector<WeightInfo> weights;
+};
+
+/// Where the bytes of the arena go. The three sizes add up to Description::arena_bytes.
+struct ArenaUsage {
+  struct Buffer {
+    /// The tensors that layers write to it; more than one if it holds a concatenation.
+    std::vector<std::string> tensors;
+    int64_t offset = 0;
+    int64_t bytes = 0;
+    /// The positions of the first and the last layer that use it.
+    size_t first_layer = 0;
+    size_t last_layer = 0;
+  };
+
+  /// The most that is in use at once, which is while the layer at `peak_layer` runs.
+  int64_t peak_bytes = 0;
+  size_t peak_layer = 0;
+  /// What is lost at that time: to aligning the buffers, and in the gaps between them.
+  int64_t alignment_bytes = 0;
+  int64_t fragmentation_bytes = 0;
+  /// In the order of their first use.
+  std::vector<Buffer> buffers;
+};
+
 /// What is inside a model or an engine.
-struct Description {
+struct KILN_API Description {
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
   std::vector<LayerInfo> layers;
@@ -70,6 +125,19 @@ struct Description {
   int64_t arena_bytes = 0;
   /// Engines only: the most that one layer needs beside that, on a GPU or for each CPU thread.
   int64_t workspace_bytes = 0;
+  /// All but the weights, inputs first. Some have no layer of their own, such as an engine's reshapes.
+  std::vector<LayerTensor> tensors;
+  /// Engines only: the file that it was loaded from, or else the one that Engine::save() writes.
+  FileUsage file;
+  /// Engines only.
+  ArenaUsage arena;
+
+  /// The position in `tensors` of a tensor, by any of its names, or of a layer's result. Fails, with the
+  /// nearest names, on any other.
+  size_t tensor_index(std::string_view name) const;
+  /// The position in `layers` of a layer, by its own name, a source layer's, or that of a tensor that it
+  /// computes. Fails likewise.
+  size_t layer_index(std::string_view name) const;
 };
 
 }  // namespace kiln

@@ -1,5 +1,7 @@
 #include "builder/describe.h"
 
+#include <set>
+
 #include "base/log.h"
 #include "builder/input_shapes.h"
 #include "builder/sizes/fit.h"
@@ -50,6 +52,70 @@ bool takes_batch(Graph graph, const std::vector<Shape>& shapes) {
   });
 }
 
+int64_t moved_bytes(const Graph& graph, const Node& node) {
+  std::set<ValueId> operands(node.inputs.begin(), node.inputs.end());
+  operands.insert(node.outputs.begin(), node.outputs.end());
+  int64_t bytes = 0;
+  for (const ValueId id : operands) {
+    const Value& value = graph.values[id];
+    const DataType type = value.constant ? value.constant.type() : value.type;
+    bytes += element_count(value.shape) * static_cast<int64_t>(size_of(type));
+  }
+  return bytes;
+}
+
+std::vector<size_t> ascending(const std::set<size_t>& positions) {
+  return {positions.begin(), positions.end()};
+}
+
+/// Adds the tensors and layers. `uses` is what each node read before its parameters were bound.
+void add_layers(Description& description, const Graph& graph, const std::vector<ValueIds>& uses, bool sized) {
+  std::vector<LayerTensor> tensors(graph.values.size());
+  const auto add_tensor = [&](ValueId id, DataType type, const Shape& shape, std::optional<size_t> layer) {
+    const Value& value = graph.values[id];
+    tensors[id] = {value.name.empty() ? fmt::format("#{}", id) : value.name, type, shape, value.source_names,
+                   layer};
+    description.tensors.push_back(tensors[id]);
+  };
+  std::vector<std::optional<size_t>> input_of(graph.values.size());
+  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+    const Port& port = graph.inputs[i];
+    add_tensor(port.value, port.type, sized ? graph.values[port.value].shape : description.inputs[i].shape,
+               {});
+    input_of[port.value] = i;
+  }
+
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    const TensorTypes types = graph.types_of(node.inputs);
+    LayerInfo layer = {.name = node.name,
+                       .operation = sized ? node.op.label(types) : std::string(node.op.name()),
+                       .source_layers = node.source_layers,
+                       .multiply_adds = sized ? node.op.multiply_adds(types) : 0};
+    for (const ValueId id : node.inputs) {
+      const Tensor& constant = graph.values[id].constant;
+      layer.weight_bytes += static_cast<int64_t>(constant.byte_size());
+      if (!constant) layer.inputs.push_back(tensors[id]);
+    }
+    for (const ValueId id : node.outputs) {
+      add_tensor(id, graph.values[id].type, sized ? graph.values[id].shape : Shape{kOpenSize}, i);
+      layer.outputs.push_back(tensors[id]);
+    }
+    layer.shape = layer.outputs[0].shape;
+    if (sized) layer.moved_bytes = moved_bytes(graph, node);
+
+    std::set<size_t> layers;
+    std::set<size_t> inputs;
+    for (const ValueId id : uses[i]) {
+      if (const auto producer = tensors[id].layer) layers.insert(*producer);
+      if (const auto input = input_of[id]) inputs.insert(*input);
+    }
+    layer.reads_layers = ascending(layers);
+    layer.reads_inputs = ascending(inputs);
+    description.layers.push_back(std::move(layer));
+  }
+}
+
 }  // namespace
 
 Description describe_graph(Graph graph, const BuildOptions& options) {
@@ -62,9 +128,11 @@ Description describe_graph(Graph graph, const BuildOptions& options) {
   }
   const bool sized = std::ranges::none_of(
       shapes, [](const Shape& shape) { return std::ranges::count(shape, kOpenSize) > 0; });
+  if (sized) fit_all_that_can_be(graph, shapes);
+  std::vector<ValueIds> uses;
+  for (const Node& node : graph.nodes) uses.push_back(node.uses());
   int64_t repeats = 1;
   if (sized) {
-    fit_all_that_can_be(graph, shapes);
     if (!takes_batch(graph, shapes)) repeats = shapes[0][0];
     specialize(graph, repeats > 1 ? with_batch(graph, shapes, 1) : shapes);
     if (repeats > 1) log_note("the model's layers are written for one sample, and are shown so");
@@ -75,15 +143,7 @@ Description describe_graph(Graph graph, const BuildOptions& options) {
   const auto shape_of = [&](ValueId id) { return sized ? graph.values[id].shape : Shape{kOpenSize}; };
   for (const Port& port : graph.outputs)
     description.outputs.push_back({port.name, port.type, stacked(shape_of(port.value), repeats)});
-  for (const Node& node : graph.nodes) {
-    const TensorTypes inputs = graph.types_of(node.inputs);
-    LayerInfo layer = {node.name, sized ? node.op.label(inputs) : std::string(node.op.name()),
-                       shape_of(node.outputs[0]), node.source_layers};
-    if (sized) layer.multiply_adds = node.op.multiply_adds(inputs);
-    for (const ValueId input : node.inputs)
-      layer.weight_bytes += static_cast<int64_t>(graph.values[input].constant.byte_size());
-    description.layers.push_back(std::move(layer));
-  }
+  add_layers(description, graph, uses, sized);
   return description;
 }
 

@@ -44,6 +44,13 @@ Json json_of(const std::vector<TensorInfo>& tensors) {
   return list;
 }
 
+Json json_of(const LayerTensor& tensor) {
+  Json object = {{"name", tensor.name}, {"type", to_string(tensor.type)}, {"shape", tensor.shape}};
+  // Types are worked out together with the shapes.
+  if (tensor.layer && tensor.shape == Shape{-1}) object.erase("type");
+  return object;
+}
+
 Json json_of(const LayerInfo& layer) {
   Json object = {{"name", layer.name}, {"operation", layer.operation}, {"shape", layer.shape}};
   if (!layer.precision.empty()) object["precision"] = layer.precision;
@@ -51,7 +58,26 @@ Json json_of(const LayerInfo& layer) {
   object["multiply_adds"] = layer.multiply_adds;
   object["weight_bytes"] = layer.weight_bytes;
   object["source_layers"] = layer.source_layers;
+  object["moved_bytes"] = layer.moved_bytes;
+  for (const auto& [key, tensors] :
+       {std::pair("inputs", &layer.inputs), std::pair("outputs", &layer.outputs)}) {
+    object[key] = Json::array();
+    for (const LayerTensor& tensor : *tensors) object[key].push_back(json_of(tensor));
+  }
   return object;
+}
+
+std::string format_exact(int64_t number) {
+  std::string digits = std::to_string(number);
+  for (auto i = std::ssize(digits) - 3; i > (number < 0 ? 1 : 0); i -= 3) digits.insert(i, ",");
+  return digits;
+}
+
+std::string some_of(const std::vector<std::string>& names) {
+  constexpr size_t kShown = 3;
+  if (names.size() <= kShown) return fmt::format("{}", fmt::join(names, ", "));
+  return fmt::format("{} and {} more", fmt::join(std::span(names).first(kShown - 1), ", "),
+                     names.size() - kShown + 1);
 }
 
 std::string inputs_and_outputs_table(const std::vector<TensorInfo>& inputs,

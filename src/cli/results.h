@@ -17,7 +17,13 @@ std::string to_line(const Json& value);
 void print_json(const Json& object);
 
 Json json_of(const std::vector<TensorInfo>& tensors);
+Json json_of(const LayerTensor& tensor);
 Json json_of(const LayerInfo& layer);
+
+/// Such as "1,380,412".
+std::string format_exact(int64_t number);
+/// Such as "a, b and 12 more".
+std::string some_of(const std::vector<std::string>& names);
 
 std::string inputs_and_outputs_table(const std::vector<TensorInfo>& inputs,
                                      const std::vector<TensorInfo>& outputs);

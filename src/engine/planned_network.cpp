@@ -1,6 +1,10 @@
 #include "engine/planned_network.h"
 
+#include <set>
+
 #include "engine/counted_outputs.h"
+#include "engine/views.h"
+#include "graph/ops/indexing.h"
 
 namespace kiln {
 namespace {
@@ -18,6 +22,43 @@ std::string precision_name(DataType type) {
                                       : std::string(to_string(type));
 }
 
+std::vector<std::optional<size_t>> find_computing_steps(const Graph& graph, const Plan& plan) {
+  std::vector<std::optional<size_t>> steps(graph.values.size());
+  for (size_t i = 0; i < plan.steps.size(); ++i) {
+    const ValueId result = plan.steps[i].outputs[0].value;
+    const bool is_copy = plan.steps[i].inputs[0].value == result;
+    if (!is_copy) steps[result] = i;
+  }
+  for (const Node& node : graph.nodes) {
+    if (is_view(node.op)) steps[node.outputs[0]] = steps[node.inputs[0]];
+  }
+  return steps;
+}
+
+/// An element that is broadcast counts once.
+int64_t bytes_of(const Operand& operand, int64_t batch) {
+  auto bytes = static_cast<int64_t>(size_of(operand.type));
+  for (size_t axis = 0; axis < operand.rank(); ++axis) {
+    const int64_t size = operand.shape[axis].at(batch);
+    const bool is_broadcast = axis < operand.strides.size() && operand.strides[axis] == Extent(0);
+    bytes *= is_broadcast ? std::min<int64_t>(size, 1) : size;
+  }
+  return bytes;
+}
+
+int64_t moved_bytes(const Step& step, int64_t batch) {
+  int64_t written = 0;
+  for (const Operand& output : step.outputs) written += bytes_of(output, batch);
+  int64_t read = 0;
+  std::set<ValueId> counted;
+  for (const Operand& input : step.inputs) {
+    if (!counted.insert(input.value).second) continue;
+    const bool is_table = step.op.as<Gather>() != nullptr && &input == step.inputs.data();
+    read += is_table ? std::min(bytes_of(input, batch), written) : bytes_of(input, batch);
+  }
+  return read + written;
+}
+
 }  // namespace
 
 PlannedNetwork::PlannedNetwork(const Graph& stored, const std::vector<Shape>& shapes, const Backend& backend,
@@ -33,6 +74,7 @@ PlannedNetwork::PlannedNetwork(const Graph& stored, const std::vector<Shape>& sh
   batching = lowered.batching;
   max_batch = lowered.max_batch;
   note = lowered.note;
+  computing_steps = find_computing_steps(graph, plan);
   for (size_t i = 0; i < shapes.size(); ++i) {
     const Extents& shape = plan.inputs[i].shape;
     input_shapes.push_back(looped && at_batch(shape, 1) != shapes[i] ? stacked(shape) : shape);
@@ -55,17 +97,32 @@ std::optional<int64_t> PlannedNetwork::batch_of(std::span<const Tensor> inputs) 
 
 LayerInfo PlannedNetwork::describe(const Step& step, int64_t batch) const {
   const TensorTypes inputs = step.input_types(batch);
-  LayerInfo layer = {
-      .name = step.name,
-      .operation = step.op.label(inputs),
-      .shape = at_batch(step.outputs[0].shape, batch),
-      .source_layers = step.source_layers,
-      .precision = precision_name(step.outputs[0].type),
-      .tactic = step.tactic,
-      .multiply_adds = step.op.multiply_adds(inputs) * (batching == Batching::kLooped ? batch : 1)};
-  for (const Operand& input : step.inputs)
-    layer.weight_bytes += static_cast<int64_t>(input.constant.byte_size());
+  const int64_t passes = batching == Batching::kLooped ? batch : 1;
+  LayerInfo layer = {.name = step.name,
+                     .operation = step.op.label(inputs),
+                     .shape = at_batch(step.outputs[0].shape, batch),
+                     .source_layers = step.source_layers,
+                     .precision = precision_name(step.outputs[0].type),
+                     .tactic = step.tactic,
+                     .multiply_adds = step.op.multiply_adds(inputs) * passes,
+                     .moved_bytes = moved_bytes(step, batch) * passes};
+  for (const Operand& input : step.inputs) {
+    const Tensor& constant = graph.values[input.value].constant;
+    layer.weight_bytes += static_cast<int64_t>(constant.byte_size());
+    if (!constant) layer.inputs.push_back(describe(input, batch));
+  }
+  for (const Operand& output : step.outputs) layer.outputs.push_back(describe(output, batch));
   return layer;
+}
+
+LayerTensor PlannedNetwork::describe(const Operand& operand, int64_t batch) const {
+  return {name_of(operand.value), operand.type, at_batch(operand.shape, batch),
+          graph.values[operand.value].source_names, computing_steps[operand.value]};
+}
+
+std::string PlannedNetwork::name_of(ValueId value) const {
+  const std::string& name = graph.values[value].name;
+  return name.empty() ? fmt::format("#{}", value) : name;
 }
 
 bool has_shape(const Tensor& tensor, const Extents& shape, int64_t batch) {

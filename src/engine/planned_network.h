@@ -19,6 +19,8 @@ struct PlannedNetwork {
   std::vector<Extents> output_shapes;
   /// See BatchedGraph::note.
   std::string note;
+  /// By ValueId: LayerTensor::layer.
+  std::vector<std::optional<size_t>> computing_steps;
 
   /// For inputs of these shapes at the largest batch.
   PlannedNetwork(const Graph& stored, const std::vector<Shape>& shapes, const Backend& backend,
@@ -27,8 +29,11 @@ struct PlannedNetwork {
   bool runs_batch(int64_t batch) const;
   /// The batch that these inputs make, if the plan takes their shapes.
   std::optional<int64_t> batch_of(std::span<const Tensor> inputs) const;
-  /// A step of the plan, when the caller runs `batch` samples.
+  /// A step of the plan, when the caller runs `batch` samples. It says nothing of the other steps.
   LayerInfo describe(const Step& step, int64_t batch) const;
+  LayerTensor describe(const Operand& operand, int64_t batch) const;
+  /// "#12" for a value that the model has no name for.
+  std::string name_of(ValueId value) const;
 };
 
 bool has_shape(const Tensor& tensor, const Extents& shape, int64_t batch);

@@ -1,0 +1,87 @@
+#include "engine/tensor_list.h"
+
+#include <ranges>
+#include <unordered_map>
+
+#include "engine/views.h"
+
+namespace kiln {
+namespace {
+
+/// By ValueId; only those of inputs and of the nodes' outputs are filled in.
+std::vector<LayerTensor> describe_values(const PlannedNetwork& planned) {
+  const Graph& graph = planned.graph;
+  std::vector<LayerTensor> tensors(graph.values.size());
+  for (const Port& port : graph.inputs) {
+    const Value& value = graph.values[port.value];
+    tensors[port.value] = {planned.name_of(port.value), port.type, value.shape, value.source_names};
+  }
+  for (const Step& step : planned.plan.steps) {
+    const Operand& result = step.outputs[0];
+    const bool is_copy = step.inputs[0].value == result.value;
+    if (!is_copy) tensors[result.value] = planned.describe(result, planned.plan.max_batch);
+  }
+  for (const Node& node : graph.nodes) {
+    const Value& value = graph.values[node.outputs[0]];
+    LayerTensor& tensor = tensors[node.outputs[0]];
+    if (tensor.layer) continue;
+    tensor = {planned.name_of(node.outputs[0]),
+              value.half && is_float(value.type) ? DataType::kFloat16 : value.type, value.shape,
+              value.source_names};
+    if (const LayerTensor& viewed = tensors[node.inputs[0]]; is_view(node.op) && !viewed.name.empty()) {
+      tensor.type = viewed.type;
+      tensor.layer = viewed.layer;
+    }
+    // The node is no layer of the engine, so its result answers to its name.
+    if (!value.name.empty() && !node.name.empty() && node.name != value.name &&
+        std::ranges::count(tensor.source_names, node.name) == 0) {
+      tensor.source_names.push_back(node.name);
+    }
+  }
+  return tensors;
+}
+
+bool stands_for(const Step& step, const Node& node) {
+  return step.name == node.name ||
+         std::ranges::find_first_of(step.source_layers, node.source_layers) != step.source_layers.end();
+}
+
+/// A tensor was fused if its name is gone, and one step stands for both its producer and its reader. Only
+/// element-wise readers are fused, so it has the shape of their result.
+void add_fused(std::vector<LayerTensor>& tensors, const Plan& plan, const Graph& stored) {
+  std::unordered_map<std::string, size_t> positions;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    positions.emplace(tensors[i].name, i);
+    for (const std::string& name : tensors[i].source_names) positions.emplace(name, i);
+  }
+  // For each stored value, the position of its reader's result.
+  std::vector<std::optional<size_t>> results(stored.values.size());
+  for (const Node& node : std::views::reverse(stored.nodes)) {
+    const Value& value = stored.values[node.outputs[0]];
+    std::optional<size_t> result = results[node.outputs[0]];
+    if (const auto kept = positions.find(value.name); kept != positions.end()) {
+      result = kept->second;
+    } else {
+      const std::optional<size_t> layer = result ? tensors[*result].layer : std::nullopt;
+      if (!layer || !stands_for(plan.steps[*layer], node)) continue;
+      if (!value.name.empty())
+        tensors.push_back({value.name, value.type, tensors[*result].shape, value.source_names, layer, true});
+    }
+    for (const ValueId input : node.inputs) results[input] = result;
+  }
+}
+
+}  // namespace
+
+std::vector<LayerTensor> list_tensors(const PlannedNetwork& planned, const Graph& stored) {
+  std::vector<LayerTensor> values = describe_values(planned);
+  std::vector<LayerTensor> tensors;
+  for (const Port& port : planned.graph.inputs) tensors.push_back(std::move(values[port.value]));
+  for (const Node& node : planned.graph.nodes) tensors.push_back(std::move(values[node.outputs[0]]));
+  const auto kept = std::ssize(tensors);
+  add_fused(tensors, planned.plan, stored);
+  std::reverse(tensors.begin() + kept, tensors.end());
+  return tensors;
+}
+
+}  // namespace kiln
