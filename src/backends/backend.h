@@ -2,6 +2,7 @@
 // device; loading and running do.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -11,6 +12,14 @@
 
 namespace kiln {
 
+/// Looks at what the steps of a run write. Steps are given by their position in Plan::steps.
+struct StepWatcher {
+  /// Asked once for each step, after it has run. One that is not wanted costs nothing.
+  std::function<bool(size_t step)> wants;
+  /// Gets a step's output before the next step runs: a dense copy, in the stored type and logical axis order.
+  std::function<void(size_t step, Tensor output)> see;
+};
+
 /// The mutable half of a loaded plan: an arena, and threads or a stream. For one thread at a time.
 class Executor {
  public:
@@ -19,6 +28,9 @@ class Executor {
   /// Runs one batch. The pointers are to host memory, laid out as Plan::inputs and Plan::outputs say and
   /// aligned only for their element type.
   virtual void run(int64_t batch, std::span<const void* const> inputs, std::span<void* const> outputs) = 0;
+  /// The same kernels on the same memory, one step at a time.
+  virtual void run_watched(int64_t batch, std::span<const void* const> inputs, std::span<void* const> outputs,
+                           const StepWatcher& watcher) = 0;
 
   /// Milliseconds for each of `repeats` more runs on the data of the last run(), whose memory is still
   /// valid. Transfers to and from the device are left out.

@@ -12,7 +12,8 @@ using Order = Need::Order;
 
 Offer offer_for(const Step& step, uint64_t seed) {
   if (step.op.as<Conv>() != nullptr) {
-    const Need pixels = {Order::kChannelsLast, DataType::kFloat16, 8};
+    Need pixels = {Order::kChannelsLast, DataType::kFloat16, 8};
+    if (step.inputs[Conv::kWeights].type != DataType::kFloat16) pixels.type.reset();
     return {0, {pixels, {Order::kPacked}, {Order::kPacked}, pixels}, pixels, "any"};
   }
   if (seed == 0 || step.op.as<Cast>() != nullptr) return {.tactic = "any"};
@@ -46,6 +47,11 @@ class ReferenceExecutor final : public Executor {
   ReferenceExecutor(const Plan& plan, uint64_t seed) : plan_(plan), seed_(seed), arena_(plan.arena_bytes) {}
 
   void run(int64_t batch, std::span<const void* const> inputs, std::span<void* const> outputs) override {
+    run_watched(batch, inputs, outputs, {.wants = [](size_t /*step*/) { return false; }});
+  }
+
+  void run_watched(int64_t batch, std::span<const void* const> inputs, std::span<void* const> outputs,
+                   const StepWatcher& watcher) override {
     batch_ = batch;
     memory_.clear();
     for (const Buffer& buffer : plan_.buffers) {
@@ -59,7 +65,11 @@ class ReferenceExecutor final : public Executor {
       }
       memory_.emplace_back(static_cast<char*>(const_cast<void*>(start)), bytes);
     }
-    for (const Step& step : plan_.steps) with_subject(step.name, [&] { run_step(step); });
+    for (size_t i = 0; i < plan_.steps.size(); ++i) {
+      const Step& step = plan_.steps[i];
+      with_subject(step.name, [&] { run_step(step); });
+      if (watcher.wants(i)) watcher.see(i, read(step.outputs[0], {}));
+    }
   }
 
   double time_runs(int64_t /*repeats*/) override { return 0; }

@@ -5,9 +5,9 @@
 
 namespace kiln::test {
 
-/// Its convolutions ask what a GPU's do: FP16, channels-last, aligned to 8. With a `seed` other than 0, the
-/// other operators ask for assorted layouts too. It runs the reference code, checks that each operand is as
-/// it asked and inside its buffer, and spoils all padding that it may touch.
+/// Its convolutions ask what a GPU's do: channels-last, aligned to 8, and FP16 if their weights are. With a
+/// `seed` other than 0, the other operators ask for assorted layouts too. It runs the reference code, checks
+/// that each operand is as it asked and inside its buffer, and spoils all padding that it may touch.
 std::unique_ptr<Backend> create_demanding_backend(uint64_t seed = 0);
 
 }  // namespace kiln::test

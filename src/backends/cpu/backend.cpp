@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "backends/cpu/kernel.h"
+#include "backends/dense_copy.h"
 
 namespace kiln::cpu {
 namespace {
@@ -54,17 +55,20 @@ class CpuExecutor final : public Executor {
   }
 
   void run(int64_t batch, std::span<const void* const> inputs, std::span<void* const> outputs) override {
-    batch_ = batch;
-    for (size_t i = 0; i < buffers_.size(); ++i) {
-      const Buffer& buffer = plan_.buffers[i];
-      switch (buffer.kind) {
-        case Buffer::Kind::kArena: buffers_[i] = arena() + buffer.place; break;
-        case Buffer::Kind::kInput: buffers_[i] = const_cast<void*>(inputs[buffer.place]); break;
-        case Buffer::Kind::kOutput: buffers_[i] = outputs[buffer.place]; break;
-        case Buffer::Kind::kConstant: buffers_[i] = const_cast<void*>(buffer.contents.data()); break;
-      }
-    }
+    bind(batch, inputs, outputs);
     run_steps();
+  }
+
+  void run_watched(int64_t batch, std::span<const void* const> inputs, std::span<void* const> outputs,
+                   const StepWatcher& watcher) override {
+    bind(batch, inputs, outputs);
+    for (size_t step = 0; step < kernels_.size(); ++step) {
+      kernels_[step]->run(current_run());
+      if (!watcher.wants(step)) continue;
+      const Layout& output = plan_.steps[step].outputs[0];
+      const char* buffer = static_cast<const char*>(buffers_[output.buffer]);
+      watcher.see(step, dense_copy(output, batch, buffer + bytes_spanned(output, batch).start));
+    }
   }
 
   double time_runs(int64_t repeats) override {
@@ -99,6 +103,19 @@ class CpuExecutor final : public Executor {
 
  private:
   char* arena() const { return static_cast<char*>(memory_.get()); }
+
+  void bind(int64_t batch, std::span<const void* const> inputs, std::span<void* const> outputs) {
+    batch_ = batch;
+    for (size_t i = 0; i < buffers_.size(); ++i) {
+      const Buffer& buffer = plan_.buffers[i];
+      switch (buffer.kind) {
+        case Buffer::Kind::kArena: buffers_[i] = arena() + buffer.place; break;
+        case Buffer::Kind::kInput: buffers_[i] = const_cast<void*>(inputs[buffer.place]); break;
+        case Buffer::Kind::kOutput: buffers_[i] = outputs[buffer.place]; break;
+        case Buffer::Kind::kConstant: buffers_[i] = const_cast<void*>(buffer.contents.data()); break;
+      }
+    }
+  }
 
   Run current_run() { return {batch_, buffers_, pool_, workers_}; }
 

@@ -2,6 +2,7 @@
 
 #include "backends/cuda/compiler.h"
 #include "backends/cuda/gpu.h"
+#include "backends/dense_copy.h"
 #include "base/thread_pool.h"
 
 namespace kiln::cuda {
@@ -117,25 +118,34 @@ class CudaExecutor final : public Executor {
   void run(int64_t batch, std::span<const void* const> inputs, std::span<void* const> outputs) override {
     const Gpu::Scope scope(gpu_);
     batch_ = batch;
-    Owned<GraphExecHandle>& graph = graphs_[batch];
-    if (!graph) {
-      graph = gpu_.capture(stream_.get(), [&] {
-        for (size_t step = 0; step < plan_.steps.size(); ++step) launch(step);
-      });
+    GraphExecHandle graph = whole_graph();
+    upload(inputs);
+    driver().graph_launch(graph, stream_.get());
+    download(outputs);
+  }
+
+  void run_watched(int64_t batch, std::span<const void* const> inputs, std::span<void* const> outputs,
+                   const StepWatcher& watcher) override {
+    const Gpu::Scope scope(gpu_);
+    batch_ = batch;
+    upload(inputs);
+    std::vector<std::byte> spanned;
+    for (size_t step = 0; step < plan_.steps.size(); ++step) {
+      launch(step);
+      if (!watcher.wants(step)) continue;
+      const Layout& output = plan_.steps[step].outputs[0];
+      const ByteRange range = bytes_spanned(output, batch);
+      spanned.resize(std::max<size_t>(spanned.size(), range.size));
+      driver().download(spanned.data(), buffers_[output.buffer] + range.start, range.size, stream_.get());
+      driver().stream_wait(stream_.get());
+      watcher.see(step, dense_copy(output, batch, spanned.data()));
     }
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      driver().upload(address_of(plan_.inputs[i]), inputs[i], bytes_of(plan_.inputs[i]), stream_.get());
-    }
-    driver().graph_launch(graph.get(), stream_.get());
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      driver().download(outputs[i], address_of(plan_.outputs[i]), bytes_of(plan_.outputs[i]), stream_.get());
-    }
-    driver().stream_wait(stream_.get());
+    download(outputs);
   }
 
   double time_runs(int64_t repeats) override {
     const Gpu::Scope scope(gpu_);
-    return time_graph(graphs_.at(batch_).get(), repeats);
+    return time_graph(whole_graph(), repeats);
   }
 
   std::vector<double> time_steps() override {
@@ -163,6 +173,31 @@ class CudaExecutor final : public Executor {
   std::string device_name() const override { return gpu_.name(); }
 
  private:
+  /// All steps at the current batch, captured on first use.
+  GraphExecHandle whole_graph() {
+    Owned<GraphExecHandle>& graph = graphs_[batch_];
+    if (!graph) {
+      graph = gpu_.capture(stream_.get(), [&] {
+        for (size_t step = 0; step < plan_.steps.size(); ++step) launch(step);
+      });
+    }
+    return graph.get();
+  }
+
+  void upload(std::span<const void* const> inputs) const {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      driver().upload(address_of(plan_.inputs[i]), inputs[i], bytes_of(plan_.inputs[i]), stream_.get());
+    }
+  }
+
+  /// Waits for them, and so for the run.
+  void download(std::span<void* const> outputs) const {
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      driver().download(outputs[i], address_of(plan_.outputs[i]), bytes_of(plan_.outputs[i]), stream_.get());
+    }
+    driver().stream_wait(stream_.get());
+  }
+
   size_t bytes_of(const Layout& port) const { return plan_.buffers[port.buffer].bytes.at(batch_); }
 
   std::byte* address_of(const Layout& layout) const {
