@@ -1,11 +1,167 @@
-#include "cli/command.h"
+// kiln verify: an engine against the reference code, layer by layer.
+#include "kiln/verify.h"
+
+#include <algorithm>
+#include <cctype>
+#include <limits>
+
+#include "cli/arguments.h"
+#include "cli/console.h"
+#include "cli/inputs.h"
+#include "cli/results.h"
+#include "cli/text.h"
 
 namespace kiln::cli {
 namespace {
-class Placeholder : public Command {
-  Usage usage() override { return {"verify", "verify"}; }
-  ExitStatus run() override { return kFailure; }
+
+std::string format_error(std::optional<double> error) {
+  if (!error) return "-";
+  return *error == 0 ? "0" : fmt::format("{:.1e}", *error);
+}
+
+/// JSON has no infinity, so the largest number stands for it.
+Json json_of_error(std::optional<double> error) {
+  return error ? Json(std::min(*error, std::numeric_limits<double>::max())) : Json();
+}
+
+/// As one word that a shell takes literally.
+std::string shell_word(const std::string& text) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("_-./:=").find(static_cast<char>(c)) != std::string::npos;
+  };
+  if (std::ranges::all_of(text, is_plain)) return text;
+  std::string word = "'";
+  for (const char c : text) word += c == '\'' ? "'\\''" : std::string(1, c);
+  return word + "'";
+}
+
+std::vector<std::string> fix_arguments(const Finding& finding) {
+  std::vector<std::string> arguments;
+  for (const auto& [layer, precision] : finding.fix) {
+    arguments.emplace_back("--layer-precision");
+    arguments.push_back(layer + (precision == Precision::kFp32 ? "=fp32" : "=fp16"));
+  }
+  return arguments;
+}
+
+Json json_of(const Verification& result) {
+  Json layers = Json::array();
+  for (const LayerCheck& layer : result.layers) {
+    layers.push_back({{"name", layer.name},
+                      {"operation", layer.operation},
+                      {"precision", layer.precision},
+                      {"tactic", layer.tactic},
+                      {"verdict", to_string(layer.verdict)},
+                      {"own_error", json_of_error(layer.own_error)},
+                      {"total_error", json_of_error(layer.total_error)},
+                      {"largest", layer.largest}});
+  }
+  Json outputs = Json::array();
+  for (const OutputCheck& output : result.outputs)
+    outputs.push_back({{"name", output.name}, {"error", json_of_error(output.error)}});
+  Json finding;
+  if (result.finding) {
+    finding = {{"verdict", to_string(result.finding->verdict)},
+               {"layer", result.finding->layer},
+               {"message", result.finding->message},
+               {"fix", fix_arguments(*result.finding)}};
+  }
+  return {{"passed", !result.finding},
+          {"finding", finding},
+          {"device", result.device},
+          {"tolerance", result.tolerance},
+          {"output_tolerance", result.output_tolerance},
+          {"notes", result.notes},
+          {"outputs", outputs},
+          {"layers", layers}};
+}
+
+std::string tables_of(const Verification& result) {
+  Table layers({{"Layer"},
+                {"Operation"},
+                {"Precision"},
+                {"Largest", Table::kRight},
+                {"Own error", Table::kRight},
+                {"Total error", Table::kRight},
+                {"Verdict"}});
+  for (const LayerCheck& layer : result.layers) {
+    layers.add_row({layer.name, layer.operation, layer.precision, fmt::format("{:.3g}", layer.largest),
+                    format_error(layer.own_error), format_error(layer.total_error),
+                    layer.verdict == Verdict::kOk ? "" : std::string(to_string(layer.verdict))});
+  }
+  Table outputs({{"Output"}, {"Total error", Table::kRight}});
+  for (const OutputCheck& output : result.outputs) outputs.add_row({output.name, format_error(output.error)});
+  return fmt::format("{}\n{}\n", layers.to_string(), outputs.to_string());
+}
+
+std::string conclusion_of(const Verification& result) {
+  std::string text;
+  for (const std::string& note : result.notes) text += fmt::format("Note: {}.\n", printable(note));
+  if (!result.finding) {
+    return text + fmt::format("\nPassed on {}: {} within {:g}, and the outputs within {:g}.\n", result.device,
+                              plural(std::ssize(result.layers), "layer"), result.tolerance,
+                              result.output_tolerance);
+  }
+  text += fmt::format("\nFailed on {}: {}.\n", result.device, printable(result.finding->message));
+  if (result.finding->fix.empty()) return text;
+  text += result.finding->verdict == Verdict::kDrifts ? "Try building it with:" : "Build it again with:";
+  for (const std::string& word : fix_arguments(*result.finding)) text += " " + printable(shell_word(word));
+  return text + "\n";
+}
+
+class VerifyCommand : public Command {
+ public:
+  Usage usage() override {
+    Argument weights = weights_argument(files_);
+    weights.help = "With --model: the weights of a Darknet cfg or a Caffe prototxt";
+    Argument input = input_flag(inputs_);
+    input.help = "An input's data (default: seeded random numbers)";
+    const auto read_tolerance = [this](const std::string& word) {
+      read_number(options_.tolerance.emplace(), 0, 1)(word);
+    };
+    return {"verify",
+            "Check an engine against the FP32 reference code, layer by layer",
+            {engine_argument(engine_path_),
+             {"--model", "MODEL", "Check against this model and its own weights", read_path(files_.model)},
+             weights,
+             key_flag(files_),
+             input,
+             {"--tolerance", "T", "The relative error that a layer may add (default: by precision)",
+              read_tolerance},
+             device_flag(options_.context.device),
+             threads_flag(options_.context),
+             json_flag(json_)},
+            {"kiln verify model.engine", "kiln verify model.engine --model model.onnx --input x.npy",
+             "kiln verify yolov4.engine --model yolov4.cfg yolov4.weights"}};
+  }
+
+  ExitStatus run() override {
+    if (files_.model.empty() && !files_.weights.empty()) {
+      fail(Fault::kCaller, "'{0}' follows the engine; to check against a model, write --model {0}",
+           files_.weights.string());
+    }
+    const Engine engine = Engine::load(engine_path_);
+    if (!files_.model.empty()) options_.model = files_;
+    if (!inputs_.empty()) options_.inputs = load_inputs(inputs_, engine.inputs());
+    const Verification result = verify_engine(engine, options_);
+    if (json_) {
+      print_json(json_of(result));
+    } else {
+      print(tables_of(result) + conclusion_of(result));
+    }
+    return result.finding ? kFailure : kSuccess;
+  }
+
+ private:
+  std::filesystem::path engine_path_;
+  ModelFiles files_;
+  std::vector<std::string> inputs_;
+  VerifyOptions options_;
+  bool json_ = false;
 };
+
 }  // namespace
-std::unique_ptr<Command> make_verify_command() { return std::make_unique<Placeholder>(); }
+
+std::unique_ptr<Command> make_verify_command() { return std::make_unique<VerifyCommand>(); }
+
 }  // namespace kiln::cli

@@ -1,6 +1,7 @@
 // The way from an imported graph to one that a back end can run.
 #pragma once
 
+#include <set>
 #include <span>
 
 #include "graph/graph.h"
@@ -12,8 +13,10 @@ namespace kiln {
 /// Folds constants, batch norms and scales, and recognises activations.
 void simplify(Graph& graph);
 
-/// Converts weights to FP16, and marks the values that may be stored in it.
-void assign_fp16(Graph& graph);
+/// Converts weights to FP16, and marks the values that may be stored in it. The nodes at the positions
+/// `pinned` stay in FP32, and so does what carries their results, up to and including the next matrix
+/// operator.
+void assign_fp16(Graph& graph, const std::set<size_t>& pinned = {});
 
 /// Makes each 4-D floating-point input and output FP16, with axis 1 last. `input_shapes` follow.
 void use_fp16_nhwc_ports(Graph& graph, std::span<Shape> input_shapes);

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "graph/ops/convolution.h"
 #include "graph/ops/matrix.h"
+#include "graph/ops/normalization.h"
 #include "passes/passes.h"
 
 namespace kiln {
@@ -54,19 +55,67 @@ bool reads_only_halves(const Graph& graph, const Node& node) {
   return any;
 }
 
+/// An activation or a sum, which becomes part of the kernel of a matrix operator before it.
+bool is_epilogue(const Node& node) {
+  const auto* binary = node.op.as<Binary>();
+  return node.op.as<Unary>() != nullptr || (binary != nullptr && binary->function == BinaryFunction::kAdd);
+}
+
+/// By node. A plan shows a matrix operator and its epilogue as one layer, so a pin on either holds for both.
+std::vector<bool> with_fused_producers(const Graph& graph, const std::set<size_t>& pinned) {
+  std::vector<int64_t> readers(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    for (const ValueId input : node.inputs) ++readers[input];
+  }
+  std::vector<bool> is_pinned(graph.nodes.size());
+  std::vector<bool> feeds_pinned_epilogue(graph.values.size());
+  for (size_t i = graph.nodes.size(); i-- > 0;) {
+    const Node& node = graph.nodes[i];
+    const bool may_fuse = readers[node.outputs[0]] == 1 && (is_matrix_operator(node.op) || is_epilogue(node));
+    is_pinned[i] = pinned.contains(i) || (may_fuse && feeds_pinned_epilogue[node.outputs[0]]);
+    if (!is_pinned[i] || !is_epilogue(node)) continue;
+    for (const ValueId input : node.inputs) feeds_pinned_epilogue[input] = true;
+  }
+  return is_pinned;
+}
+
+/// By node: the pinned ones, and those that read what may be beyond FP16's range because of them. Nothing
+/// would be gained if the next layer rounded it. New weights or a normalisation set a new range.
+std::vector<bool> kept_in_fp32(const Graph& graph, const std::set<size_t>& pinned) {
+  std::vector<bool> is_kept = with_fused_producers(graph, pinned);
+  std::vector<bool> is_wide(graph.values.size());
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    const bool reads_wide = std::ranges::any_of(node.inputs, [&](ValueId input) { return is_wide[input]; });
+    const bool sets_range = is_matrix_operator(node.op) || node.op.as<Standardize>() != nullptr ||
+                            node.op.as<Softmax>() != nullptr;
+    for (const ValueId output : node.outputs)
+      is_wide[output] = is_float(graph.values[output].type) && (is_kept[i] || (reads_wide && !sets_range));
+    is_kept[i] = is_kept[i] || reads_wide;
+  }
+  return is_kept;
+}
+
 }  // namespace
 
-void assign_fp16(Graph& graph) {
+void assign_fp16(Graph& graph, const std::set<size_t>& pinned) {
+  const std::vector<bool> is_kept = kept_in_fp32(graph, pinned);
+  // Layers may share their weights.
+  std::vector<bool> is_read_in_fp32(graph.values.size());
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    if (is_kept[i] && is_matrix_operator(graph.nodes[i].op)) is_read_in_fp32[graph.nodes[i].inputs[1]] = true;
+  }
+
   std::vector<bool> runs_in_fp16(graph.nodes.size());
   std::vector<Uses> uses(graph.values.size());
   for (size_t i = graph.nodes.size(); i-- > 0;) {
     const Node& node = graph.nodes[i];
     bool leads_to_one = is_matrix_operator(node.op);
-    if (leads_to_one) {
+    if (leads_to_one && !is_kept[i]) {
       Tensor& weights = graph.values[node.inputs[1]].constant;
       runs_in_fp16[i] = !weights || fits_fp16(weights);
       if (runs_in_fp16[i]) {
-        weights = weights.converted(DataType::kFloat16);
+        if (!is_read_in_fp32[node.inputs[1]]) weights = weights.converted(DataType::kFloat16);
         uses[node.inputs[0]].feeds_one = uses[node.inputs[1]].feeds_one = true;
       } else {
         log_warning("{} stays in FP32, because its weights are outside the range of FP16", node.subject());
@@ -84,7 +133,7 @@ void assign_fp16(Graph& graph) {
       const bool stays_half = !node.op.needs_fp32() && !is_square(node) &&
                               !is_decoding(graph, node, uses[output]) && reads_only_halves(graph, node);
       const bool half = is_matrix_operator(node.op) ? runs_in_fp16[i] : uses[output].feeds_one || stays_half;
-      graph.values[output].half = half && is_float(graph.values[output].type);
+      graph.values[output].half = half && !is_kept[i] && is_float(graph.values[output].type);
     }
   }
 }

@@ -1,3 +1,4 @@
 kiln_add_module(quant
-  SOURCES verify.cpp
+  SOURCES difference.cpp finding.cpp layer_checker.cpp reference_run.cpp samples.cpp tensor_names.cpp
+          threaded_reference.cpp verify.cpp
   USES kiln_engine kiln_image)

@@ -1,0 +1,141 @@
+#include "quant/verify.h"
+
+#include "graph/evaluate.h"
+#include "quant/finding.h"
+
+namespace kiln {
+namespace {
+
+// docs/accuracy.md gives the reasons, and the errors of real models beside them.
+constexpr double kFp32Tolerance = 2e-4;
+constexpr double kFp16Tolerance = 1e-2;
+/// Independent errors add up as the root of their number, and few layers come near the tolerance.
+constexpr double kOutputToleranceFactor = 5;
+
+bool stores_fp16(const Plan& plan) {
+  return std::ranges::any_of(plan.steps,
+                             [](const Step& step) { return step.outputs[0].type == DataType::kFloat16; });
+}
+
+bool has_fp16_weights(const Graph& graph) {
+  return std::ranges::any_of(graph.values,
+                             [](const Value& value) { return value.constant.type() == DataType::kFloat16; });
+}
+
+std::vector<Shape> shapes_at(const std::vector<Extents>& extents, int64_t batch) {
+  std::vector<Shape> shapes;
+  shapes.reserve(extents.size());
+  for (const Extents& shape : extents) shapes.push_back(at_batch(shape, batch));
+  return shapes;
+}
+
+/// `graph` for the shapes of one sample. Fails unless it then has the plan's outputs.
+Graph for_one_sample(Graph graph, const PlannedNetwork& planned) {
+  std::vector<Shape> shapes;
+  for (const Layout& input : planned.plan.inputs) shapes.push_back(at_batch(input.shape, 1));
+  specialize(graph, shapes);
+  graph.remove_unused();
+  if (graph.outputs.size() != planned.plan.outputs.size())
+    fail("the model has {} outputs, but the engine has {}", graph.outputs.size(),
+         planned.plan.outputs.size());
+  for (size_t i = 0; i < graph.outputs.size(); ++i) {
+    const Value& value = graph.values[graph.outputs[i].value];
+    const Layout& output = planned.plan.outputs[i];
+    if (value.shape == at_batch(output.shape, 1) && value.type == compute_type(output.type)) continue;
+    fail("the model's output '{}' is {} {}, but the engine's is {} {}", graph.outputs[i].name,
+         to_string(value.type), to_string(value.shape), to_string(output.type),
+         to_string(at_batch(output.shape, 1)));
+  }
+  return graph;
+}
+
+std::vector<std::string> notes_on(const EngineState& engine, const LoadedNetwork& network,
+                                  const Evidence& evidence, const VerifyOptions& options) {
+  std::vector<std::string> notes;
+  if (options.inputs.empty()) {
+    notes.emplace_back(
+        "the inputs are seeded random numbers from 0 to 1 (bytes: to 255), and overflow depends on the data; "
+        "pass real ones with --input");
+  }
+  const Graph& stored = engine.contents().graph;
+  if (!evidence.reference.is_model)
+    notes.emplace_back("the weights are the engine's own; --model also checks their folding and rounding");
+  const std::string built_for = engine.contents().target.name();
+  if (network.device.target.name() != built_for) {
+    std::string note =
+        fmt::format("the engine was built for {}, and those kernels were not checked", built_for);
+    if (&evidence.deployed != &evidence.ran && stores_fp16(evidence.deployed.plan))
+      note += "; nor was their FP16 rounding, since a CPU computes in FP32, but overflow was predicted";
+    notes.push_back(std::move(note));
+  } else if (!network.device.target.gpu && has_fp16_weights(stored)) {
+    notes.emplace_back(
+        "a CPU computes in FP32; to check for overflow on a GPU, build for one (--device sm_XX)");
+  }
+  const auto has_no_total = [](const OutputCheck& output) { return !output.error; };
+  if (std::ranges::any_of(evidence.measurements.outputs, has_no_total)) {
+    notes.emplace_back(
+        "after a ranking, comparison or rounding, which the least difference may turn, only each layer's own "
+        "error is checked");
+  }
+  if (evidence.measurements.has_wild_reference)
+    notes.emplace_back("on these inputs the reference's own outputs hold infinities or NaN");
+  return notes;
+}
+
+}  // namespace
+
+std::string_view to_string(Verdict verdict) {
+  constexpr std::array<std::string_view, 5> kNames = {"ok", "diverges", "overflows", "drifts", "inherits"};
+  return kNames.at(static_cast<size_t>(verdict));
+}
+
+Verification verify_network(const EngineState& engine, const LoadedNetwork& network,
+                            std::optional<OriginalModel> model, const VerifyOptions& options) {
+  const PlannedNetwork& planned = *network.planned;
+  const Graph& stored = engine.contents().graph;
+  const bool is_another_model = model && model->differs_from_recipe;
+  const Reference reference = {for_one_sample(model ? std::move(model->graph) : Graph(stored), planned),
+                               model.has_value()};
+  const bool is_on_gpu = network.device.target.gpu.has_value();
+  // With FP16 weights a GPU also rounds what it multiplies them by. A CPU does not, but the model never did.
+  const bool is_rounded =
+      stores_fp16(planned.plan) || ((is_on_gpu || reference.is_model) && has_fp16_weights(stored));
+  const std::unique_ptr<Executor> executor = network.program->create_executor(options.context.threads);
+  Verification result = {executor->device_name(),
+                         options.tolerance.value_or(is_rounded ? kFp16Tolerance : kFp32Tolerance)};
+  result.output_tolerance = kOutputToleranceFactor * result.tolerance;
+
+  // Lowering repeats exactly, so these are the shapes of the plan's own graph.
+  std::vector<Extents> shapes =
+      lower_for_batches(stored, shapes_at(planned.input_shapes, planned.max_batch), is_on_gpu).shapes;
+  LayerChecker checker(planned, std::move(shapes), reference, result.tolerance, options.context.threads);
+  const std::vector<Sample> samples = options.inputs.empty()
+                                          ? std::vector<Sample>{random_sample(planned.plan)}
+                                          : split_batch(planned, options.inputs);
+  Progress progress("verifying", std::ssize(samples) * std::ssize(planned.plan.steps));
+  for (const Sample& sample : samples) checker.check(*executor, sample, progress);
+
+  const bool stands_in = !is_on_gpu && engine.contents().target.gpu;
+  const Evidence evidence = {planned, stands_in ? engine.planned() : planned, reference,
+                             checker.measurements(), is_another_model};
+  judge(evidence, result);
+  result.notes = notes_on(engine, network, evidence, options);
+  return result;
+}
+
+Verification verify_against(const Engine& engine, std::optional<OriginalModel> model,
+                            const VerifyOptions& options) {
+  if (options.tolerance && !(*options.tolerance >= 0 && std::isfinite(*options.tolerance)))
+    fail(Fault::kCaller, "the tolerance cannot be {}", *options.tolerance);
+  // An ordinary run refuses the inputs that the engine does not take, and plans it for those of another size.
+  Context context(engine, options.context);
+  if (!options.inputs.empty()) context.run(options.inputs);
+
+  const EngineState& state = *state_of(engine);
+  std::shared_ptr<const LoadedNetwork> network = state.load_on(options.context.device);
+  if (!options.inputs.empty() && !network->planned->batch_of(options.inputs))
+    network = state.load_for(network->device, options.inputs);
+  return verify_network(state, *network, std::move(model), options);
+}
+
+}  // namespace kiln

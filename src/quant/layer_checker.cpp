@@ -1,0 +1,324 @@
+// A step's own error is measured on the inputs that it really got, so it inherits nothing and a ranking
+// cannot flip. Its total error is measured against a reference run that never sees the plan's results.
+#include "quant/layer_checker.h"
+
+#include "backends/dense_copy.h"
+#include "engine/views.h"
+#include "graph/ops/convolution.h"
+#include "graph/ops/movement.h"
+#include "graph/ops/reshaping.h"
+#include "quant/difference.h"
+#include "quant/reference_run.h"
+#include "quant/tensor_names.h"
+#include "quant/threaded_reference.h"
+
+namespace kiln {
+namespace {
+
+bool jumps(const Activation& activation) {
+  using enum UnaryFunction;
+  const UnaryFunction function = activation.function;
+  return function == kFloor || function == kCeil || function == kRound || function == kSign;
+}
+
+/// Whether the least change of a floating-point input can change the result by much.
+bool jumps(const Graph& graph, const Node& node) {
+  const auto holds_floats = [&](ValueId id) { return is_float(graph.values[id].type); };
+  if (!holds_floats(node.outputs[0])) return std::ranges::any_of(node.inputs, holds_floats);
+  if (const auto* unary = node.op.as<Unary>()) return jumps(unary->activation);
+  if (const auto* conv = node.op.as<Conv>())
+    return jumps(conv->epilogue.activation) || jumps(conv->epilogue.after_skip);
+  const auto* binary = node.op.as<Binary>();
+  return binary != nullptr && (jumps(binary->activation) || binary->function == BinaryFunction::kMod ||
+                               binary->function == BinaryFunction::kFmod);
+}
+
+bool is_copy(const Step& step) { return step.inputs[0].value == step.outputs[0].value; }
+
+void keep_larger(std::optional<double>& worst, double error) { worst = std::max(worst.value_or(0), error); }
+
+/// What is known of one value of the lowered graph.
+struct Seen {
+  /// As the plan made it; empty before that and after its last use.
+  Tensor tensor;
+  int64_t uses = 0;
+  bool has_kernel = false;
+  /// The reference's values of the same name.
+  ValueIds namesakes;
+  /// The step that wrote it, or what it is a view of, until that has been compared with the reference.
+  std::optional<size_t> uncompared_step;
+  /// The last steps whose results it holds.
+  std::vector<size_t> writers;
+  /// It follows from an operator that jumps.
+  bool follows_jump = false;
+  /// It does so since the model's run last took over one of the plan's tensors.
+  bool follows_recent_jump = false;
+  /// It has infinities or NaN that the reference has not.
+  bool is_spoilt = false;
+};
+
+/// One of the plan's tensors in the axis order of the reference's value that it stands for.
+struct Match {
+  ValueId value = 0;
+  Tensor tensor;
+  Difference difference;
+};
+
+/// Cancelled transposes leave a channels-last model's names on channels-first tensors, and the shapes may not
+/// tell the two apart. The closest reading is the right one.
+std::optional<Match> closest_match(const Tensor& tensor, const ValueIds& namesakes, ReferenceRun& run) {
+  const Ints order = channels_last_order(tensor.shape().size());
+  std::optional<Match> best;
+  for (const ValueId id : namesakes) {
+    const Tensor expected = run.get(id);
+    if (compute_type(expected.type()) != compute_type(tensor.type())) continue;
+    const auto consider = [&](const Tensor& reading) {
+      const Difference found = difference(reading, expected);
+      if (!best || found.overall < best->difference.overall) best = {id, reading, found};
+    };
+    if (expected.shape() == tensor.shape()) consider(tensor);
+    if (order.size() > 2 && expected.shape() == permuted(tensor.shape(), order))
+      consider(Op(Transpose{order}).evaluate({&tensor, 1})[0].converted(tensor.type()));
+  }
+  return best;
+}
+
+}  // namespace
+
+/// One sample's way through the plan.
+class LayerChecker::Pass {
+ public:
+  Pass(LayerChecker& checker, const Sample& sample)
+      : checker_(checker),
+        graph_(checker.network_.graph),
+        plan_(checker.network_.plan),
+        measurements_(checker.measurements_),
+        seen_(graph_.values.size()),
+        pure_(checker.reference_.graph, sample, checker.pool_) {
+    if (checker.reference_.is_model) guided_.emplace(checker.reference_.graph, sample, checker.pool_);
+    for (size_t id = 0; id < seen_.size(); ++id) seen_[id].tensor = graph_.values[id].constant;
+    for (size_t i = 0; i < sample.size(); ++i) seen_[graph_.inputs[i].value].tensor = sample[i];
+    count_uses();
+    pass_views();
+  }
+
+  void see(size_t index, const Tensor& output) {
+    const Step& step = plan_.steps[index];
+    if (is_copy(step)) {
+      const ValueId id = step.inputs[0].value;
+      if (seen_[id].is_spoilt) return condemn(index, Verdict::kInherits);
+      check_kernel(index, output, false);
+      return release(id);
+    }
+    const Node& node = graph_.nodes[next_node_++];
+    KILN_CHECK(node.outputs[0] == step.outputs[0].value);
+    Seen& result = inherit(node);
+    result.tensor = output;
+    result.uncompared_step = index;
+    result.writers = {index};
+    if (result.is_spoilt) condemn(index, Verdict::kInherits);
+    // What agrees with the model needs no second opinion.
+    const bool agrees_with_model = compare_with_reference(node.outputs[0]);
+    if (!result.is_spoilt && !agrees_with_model) check_kernel(index, output, jumps(graph_, node));
+    result.is_spoilt = result.is_spoilt && !is_finite(output);
+    finish(node);
+    pass_views();
+  }
+
+  void see_outputs(std::span<const Tensor> outputs) {
+    for (size_t i = 0; i < measurements_.outputs.size(); ++i) {
+      const Tensor expected = pure_.get(checker_.reference_.graph.outputs[i].value);
+      const Seen& seen = seen_[graph_.outputs[i].value];
+      if (seen.follows_jump) continue;
+      mark_final(seen);
+      keep_larger(measurements_.outputs[i].error, difference(outputs[i], expected).overall);
+      measurements_.has_wild_reference = measurements_.has_wild_reference || !is_finite(expected);
+    }
+    std::vector<double>& magnitudes = measurements_.magnitudes;
+    for (size_t id = 0; id < magnitudes.size(); ++id)
+      magnitudes[id] = std::max(magnitudes[id], pure_.magnitudes()[id]);
+  }
+
+ private:
+  void count_uses() {
+    const TensorNames names(checker_.reference_.graph);
+    for (const Node& node : graph_.nodes) {
+      for (const ValueId id : node.inputs) ++seen_[id].uses;
+      Seen& result = seen_[node.outputs[0]];
+      result.namesakes = names.find(graph_.values[node.outputs[0]]);
+      for (const ValueId id : result.namesakes) {
+        pure_.hold(id);
+        if (guided_) guided_->hold(id);
+      }
+    }
+    for (const Step& step : plan_.steps) {
+      Seen& result = seen_[step.outputs[0].value];
+      if (is_copy(step)) ++result.uses;
+      result.has_kernel = result.has_kernel || !is_copy(step);
+    }
+    for (const Port& port : checker_.reference_.graph.outputs) pure_.hold(port.value);
+  }
+
+  /// The node's result, with what its inputs pass on to it.
+  Seen& inherit(const Node& node) {
+    Seen& result = seen_[node.outputs[0]];
+    const bool is_jump = jumps(graph_, node);
+    result.follows_jump = result.follows_recent_jump = is_jump;
+    for (const ValueId id : node.inputs) {
+      const Seen& input = seen_[id];
+      result.follows_jump = result.follows_jump || input.follows_jump;
+      result.follows_recent_jump = result.follows_recent_jump || input.follows_recent_jump;
+      result.is_spoilt = result.is_spoilt || input.is_spoilt;
+      if (is_jump && !input.follows_jump) mark_final(input);
+    }
+    return result;
+  }
+
+  void mark_final(const Seen& seen) {
+    for (const size_t step : seen.writers) measurements_.steps[step].is_final = true;
+  }
+
+  void release(ValueId id) {
+    if (--seen_[id].uses == 0) seen_[id].tensor = {};
+  }
+
+  void finish(const Node& node) {
+    for (const ValueId id : node.inputs) release(id);
+    for (const ValueId id : seen_[node.outputs[0]].namesakes) {
+      pure_.release(id);
+      if (guided_) guided_->release(id);
+    }
+  }
+
+  /// Follows the nodes that only say where data is, up to the next kernel.
+  void pass_views() {
+    for (; next_node_ < graph_.nodes.size(); ++next_node_) {
+      const Node& node = graph_.nodes[next_node_];
+      if (seen_[node.outputs[0]].has_kernel) return;
+      Seen& result = inherit(node);
+      result.tensor = rearranged(node);
+      for (const ValueId id : node.inputs)
+        result.writers.insert(result.writers.end(), seen_[id].writers.begin(), seen_[id].writers.end());
+      std::ranges::sort(result.writers);
+      result.writers.erase(std::ranges::unique(result.writers).begin(), result.writers.end());
+      // A fully connected layer's kernel writes a nameless tensor, and a reshape of it has the name.
+      if (is_view(node.op)) result.uncompared_step = seen_[node.inputs[0]].uncompared_step;
+      if (result.uncompared_step) compare_with_reference(node.outputs[0]);
+      finish(node);
+    }
+  }
+
+  Tensor rearranged(const Node& node) const {
+    const Extents& shape = checker_.shapes_[node.outputs[0]];
+    if (product(shape).at(1) == 0) return {graph_.values[node.outputs[0]].type, at_batch(shape, 1)};
+    std::vector<Tensor> inputs;
+    for (const ValueId id : node.inputs) inputs.push_back(seen_[id].tensor);
+    if (!is_view(node.op)) return node.op.evaluate(inputs)[0];
+    if (node.op.as<Reshape>() != nullptr) return inputs[0].reshaped(at_batch(shape, 1));
+    // The node's attributes are those of the largest batch, so the reference code would not do.
+    const Extents& from = checker_.shapes_[node.inputs[0]];
+    const Layout dense = Layout::dense(inputs[0].type(), from, identity_permutation(from.size()));
+    const std::optional<Layout> view = apply_view(node.op, dense, shape, plan_.max_batch);
+    KILN_CHECK(view);
+    return dense_copy(*view, 1, static_cast<const char*>(inputs[0].data()) + bytes_spanned(*view, 1).start);
+  }
+
+  /// Returns whether the model, given the plan's inputs, makes the same value.
+  bool compare_with_reference(ValueId id) {
+    Seen& seen = seen_[id];
+    const std::optional<Match> total = closest_match(seen.tensor, seen.namesakes, pure_);
+    if (!total || !seen.uncompared_step) return false;
+    const size_t index = *std::exchange(seen.uncompared_step, std::nullopt);
+    StepMeasurement& step = measurements_.steps[index];
+    step.largest = std::max(step.largest, pure_.magnitudes()[total->value]);
+    if (!seen.follows_jump) keep_larger(step.total_error, total->difference.overall);
+
+    const std::optional<Match> own =
+        guided_ ? closest_match(seen.tensor, seen.namesakes, *guided_) : std::nullopt;
+    if (!own) return false;
+    guided_->replace(own->value, own->tensor);
+    if (std::exchange(seen.follows_recent_jump, false) || seen.is_spoilt) return false;
+    keep_larger(step.own_error, own->difference.error());
+    if (own->difference.error() <= allowed_error(seen.tensor)) return true;
+    condemn(index, Verdict::kDiverges);
+    return false;
+  }
+
+  void check_kernel(size_t index, const Tensor& output, bool is_jump) {
+    const Step& step = plan_.steps[index];
+    std::vector<Tensor> inputs;
+    for (const Operand& input : step.inputs)
+      inputs.push_back(seen_[input.value].tensor.converted(input.type));
+    const Tensor expected = evaluate_threaded(step.op, inputs, checker_.pool_)[0];
+    const double largest = largest_magnitude(expected);
+    const bool overflows = output.type() == DataType::kFloat16 && overflows_fp16(largest);
+    const double error = is_jump && is_float(output.type()) && !overflows
+                             ? share_of_outliers(output, expected, checker_.tolerance_)
+                             : difference(output, expected).error();
+
+    StepMeasurement& measured = measurements_.steps[index];
+    measured.largest = std::max(measured.largest, largest);
+    keep_larger(measured.own_error, error);
+    if (error <= allowed_error(output)) return;
+    measured.is_kernel_wrong = !overflows;
+    condemn(index, overflows ? Verdict::kOverflows : Verdict::kDiverges);
+    seen_[step.outputs[0].value].is_spoilt = std::isinf(error);
+  }
+
+  double allowed_error(const Tensor& tensor) const {
+    return is_float(tensor.type()) ? checker_.tolerance_ : 0;
+  }
+
+  /// An overflow explains a divergence, and both say more than that a step could not be judged.
+  void condemn(size_t index, Verdict verdict) {
+    Verdict& known = measurements_.steps[index].verdict;
+    if (known == Verdict::kOk || known == Verdict::kInherits || verdict == Verdict::kOverflows)
+      known = verdict;
+  }
+
+  LayerChecker& checker_;
+  const Graph& graph_;
+  const Plan& plan_;
+  Measurements& measurements_;
+  std::vector<Seen> seen_;
+  size_t next_node_ = 0;
+  /// The reference, left to itself.
+  ReferenceRun pure_;
+  /// The model, which goes on from each of the plan's tensors in place of its own.
+  std::optional<ReferenceRun> guided_;
+};
+
+LayerChecker::LayerChecker(const PlannedNetwork& network, std::vector<Extents> shapes,
+                           const Reference& reference, double tolerance, int threads)
+    : network_(network),
+      shapes_(std::move(shapes)),
+      reference_(reference),
+      tolerance_(tolerance),
+      pool_(threads) {
+  KILN_CHECK(shapes_.size() == network.graph.values.size());
+  for (const Step& step : network.plan.steps) {
+    const LayerInfo layer = network.describe(step, 1);
+    measurements_.steps.push_back({{layer.name, layer.operation, layer.precision, layer.tactic}});
+  }
+  for (const Port& port : network.graph.outputs) measurements_.outputs.push_back({port.name});
+  measurements_.magnitudes.resize(reference.graph.values.size());
+}
+
+void LayerChecker::check(Executor& executor, const Sample& sample, Progress& progress) {
+  std::vector<const void*> input_pointers;
+  for (const Tensor& input : sample) input_pointers.push_back(input.data());
+  std::vector<Tensor> outputs;
+  std::vector<void*> output_pointers;
+  for (const Layout& output : network_.plan.outputs)
+    output_pointers.push_back(outputs.emplace_back(output.type, at_batch(output.shape, 1)).data());
+
+  Pass pass(*this, sample);
+  const auto see = [&](size_t step, const Tensor& output) {
+    pass.see(step, output);
+    progress.advance();
+  };
+  executor.run_watched(1, input_pointers, output_pointers, {[](size_t /*step*/) { return true; }, see});
+  pass.see_outputs(outputs);
+}
+
+}  // namespace kiln

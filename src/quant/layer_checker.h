@@ -1,0 +1,58 @@
+// Running a plan step by step beside the reference code, and measuring how they differ.
+#pragma once
+
+#include "base/log.h"
+#include "base/thread_pool.h"
+#include "engine/planned_network.h"
+#include "kiln/verify.h"
+#include "quant/samples.h"
+
+namespace kiln {
+
+/// What a plan is checked against.
+struct Reference {
+  /// Specialised for one sample, with the plan's inputs and outputs.
+  Graph graph;
+  /// Whether it is the model, whose weights are not the plan's. If not, it is the engine's stored graph.
+  bool is_model = false;
+};
+
+struct StepMeasurement : LayerCheck {
+  /// Whether its kernel disagrees with the reference code on the same weights and inputs.
+  bool is_kernel_wrong = false;
+  /// Whether its result is an output, or decides a ranking or rounding: there the total error must be small.
+  bool is_final = false;
+};
+
+/// The worst of all samples so far.
+struct Measurements {
+  std::vector<StepMeasurement> steps;
+  std::vector<OutputCheck> outputs;
+  /// The largest finite magnitude of each of the reference's values.
+  std::vector<double> magnitudes;
+  /// Whether some output of the reference itself has an infinity or NaN.
+  bool has_wild_reference = false;
+};
+
+class LayerChecker {
+ public:
+  /// `shapes` are those of the lowered graph, by value. The network and the reference outlive the checker.
+  LayerChecker(const PlannedNetwork& network, std::vector<Extents> shapes, const Reference& reference,
+               double tolerance, int threads);
+
+  /// Advances `progress` once for each step.
+  void check(Executor& executor, const Sample& sample, Progress& progress);
+  const Measurements& measurements() const { return measurements_; }
+
+ private:
+  class Pass;
+
+  const PlannedNetwork& network_;
+  std::vector<Extents> shapes_;
+  const Reference& reference_;
+  double tolerance_;
+  ThreadPool pool_;
+  Measurements measurements_;
+};
+
+}  // namespace kiln
