@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -40,6 +41,9 @@ class Descriptor {
   int number_;
 };
 
+constexpr std::string_view kTemporaryPrefix = ".kiln-";
+constexpr std::string_view kTemporarySuffix = ".part";
+
 // Fixed slots, because a signal handler may neither lock nor allocate.
 std::array<std::atomic<const char*>, 256> unfinished_files;
 
@@ -47,7 +51,8 @@ std::array<std::atomic<const char*>, 256> unfinished_files;
 class TemporaryName {
  public:
   explicit TemporaryName(const fs::path& path)
-      : path_(path.parent_path() / fmt::format(".kiln-{}-{:08x}.part", ::getpid(), std::random_device()())) {
+      : path_(path.parent_path() / fmt::format("{}{}-{:08x}{}", kTemporaryPrefix, ::getpid(),
+                                               std::random_device()(), kTemporarySuffix)) {
     for (std::atomic<const char*>& slot : unfinished_files) {
       const char* vacant = nullptr;
       if (!slot.compare_exchange_strong(vacant, path_.c_str())) continue;
@@ -82,14 +87,50 @@ void write_all(const Descriptor& file, std::span<const std::string_view> pieces,
   if (::fdatasync(file.number()) != 0 && errno != EINVAL) fail_with_errno(Fault::kSystem, path, "write");
 }
 
+/// Removes the temporary files of killed processes. A writer locks its file before the first byte.
+void remove_abandoned_files(const fs::path& folder) {
+  // Once is enough for a series of files, whose folder may be long.
+  thread_local fs::path tidy_folder;
+  if (std::exchange(tidy_folder, folder) == folder) return;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    if (!name.starts_with(kTemporaryPrefix) || !name.ends_with(kTemporarySuffix)) continue;
+    const Descriptor file(::open(entry->path().c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW));
+    struct stat status {};
+    if (file && ::fstat(file.number(), &status) == 0 && status.st_size > 0 &&
+        ::flock(file.number(), LOCK_SH | LOCK_NB) == 0) {
+      ::unlink(entry->path().c_str());
+    }
+  }
+}
+
+/// Where there are no locks, nobody can take the file for abandoned either.
+void lock_and_write(const Descriptor& file, std::span<const std::string_view> pieces, const fs::path& path) {
+  if (file) ::flock(file.number(), LOCK_EX);
+  write_all(file, pieces, path);
+}
+
+void move_into_place(const TemporaryName& name, const fs::path& target, const fs::path& path) {
+  if (::rename(name.c_str(), target.c_str()) != 0) fail_with_errno(Fault::kSystem, path, "write");
+}
+
 /// Writes a file that has no name until it is whole. Returns false where the system cannot do that.
-bool write_unnamed(const fs::path& folder, std::span<const std::string_view> pieces,
-                   const TemporaryName& name, const fs::path& path) {
+bool write_unnamed(const fs::path& folder, const fs::path& target, std::span<const std::string_view> pieces,
+                   const fs::path& path) {
   const Descriptor file(::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
   if (!file) return false;
-  write_all(file, pieces, path);
+  lock_and_write(file, pieces, path);
   const std::string handle = fmt::format("/proc/self/fd/{}", file.number());
-  return ::linkat(AT_FDCWD, handle.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+  const auto link_as = [&](const char* name) {
+    return ::linkat(AT_FDCWD, handle.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+  };
+  if (link_as(target.c_str())) return true;
+  // A link cannot replace a file.
+  const TemporaryName name(target);
+  if (!link_as(name.c_str())) return false;
+  move_into_place(name, target, path);
+  return true;
 }
 
 }  // namespace
@@ -104,7 +145,9 @@ FileContents read_file(const fs::path& path, size_t limit) {
   if (status.st_size == 0) fail("{}: the file is empty", path.string());
 
   const size_t size = std::min<size_t>(status.st_size, limit);
-  std::shared_ptr<void> memory = allocate_aligned(size);
+  if (size > kMaxFileBytes)
+    fail("{}: it has {} bytes, and the limit is {} GiB", path.string(), size, kMaxFileBytes >> 30);
+  std::shared_ptr<void> memory = with_subject(path.string(), [&] { return allocate_aligned(size); });
   char* bytes = static_cast<char*>(memory.get());
   size_t done = 0;
   while (done < size) {
@@ -129,11 +172,12 @@ void write_file(const fs::path& path, std::span<const std::string_view> pieces) 
   fs::create_directories(folder, error);
   if (error) fail(Fault::kSystem, "{}: cannot create its folder: {}", path.string(), error.message());
 
+  remove_abandoned_files(folder);
+  if (write_unnamed(folder, target, pieces, path)) return;
   const TemporaryName name(target);
-  if (!write_unnamed(folder, pieces, name, path)) {
-    write_all(Descriptor(::open(name.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666)), pieces, path);
-  }
-  if (::rename(name.c_str(), target.c_str()) != 0) fail_with_errno(Fault::kSystem, path, "write");
+  const Descriptor file(::open(name.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666));
+  lock_and_write(file, pieces, path);
+  move_into_place(name, target, path);
 }
 
 void write_file(const fs::path& path, std::string_view bytes) { write_file(path, std::span(&bytes, 1)); }

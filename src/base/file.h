@@ -6,6 +6,8 @@
 #include <span>
 #include <string_view>
 
+#include "kiln/file.h"
+
 namespace kiln {
 
 /// The contents of a file, in memory that starts on a cache line.
@@ -18,9 +20,9 @@ struct FileContents {
 FileContents read_file(const std::filesystem::path& path, size_t limit = SIZE_MAX);
 
 /// Writes `pieces` one after the other, creating missing folders. Readers see the old file or the whole new
-/// one, and a process that is killed on the way leaves nothing behind.
+/// one. A process that is killed on the way leaves nothing behind, or where the system gives no way to avoid
+/// it, a hidden file that the next writer in that folder removes.
 void write_file(const std::filesystem::path& path, std::span<const std::string_view> pieces);
-void write_file(const std::filesystem::path& path, std::string_view bytes);
 
 /// $XDG_CACHE_HOME/tensorkiln, or its default. Empty if the user has no home.
 std::filesystem::path cache_folder();

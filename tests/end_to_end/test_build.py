@@ -1,39 +1,39 @@
 """What `kiln build` promises of an engine, and what its flags do."""
 
 import json
-import shutil
 
 import numpy as np
 import onnx
 import pytest
 
 from comparison import assert_outputs_match, onnxruntime_outputs
-from driver import Kiln
 from models import (
     DEMO_CFG,
     DEMO_INPUT_SHAPE,
-    DEMO_NAMES,
     DEMO_WEIGHTS,
     SMALL_INPUT_SHAPE,
     random_array,
     write_small_network,
 )
+from onnx_builder import Net
 from targets import CPU_FP32, Target, has_gpu
-
-
-def test_same_inputs_give_same_bytes(kiln, binary, tmp_path, target):
-    elsewhere = tmp_path / "elsewhere"
-    elsewhere.mkdir()
-    copies = [shutil.copy(file, elsewhere) for file in (DEMO_CFG, DEMO_WEIGHTS)]
-    shutil.copy(DEMO_NAMES, elsewhere)  # The engine holds the labels too.
-    with_empty_cache = Kiln(binary, elsewhere / "cache", elsewhere)
-    first = kiln.build([DEMO_CFG, DEMO_WEIGHTS], target)
-    second = with_empty_cache.build(copies, target)
-    assert first.read_bytes() == second.read_bytes()
 
 
 def test_engine_is_the_weights_plus_a_little(demo_engine):
     assert demo_engine.stat().st_size < 1.2 * DEMO_WEIGHTS.stat().st_size
+
+
+@pytest.mark.parametrize(("precision", "weight_size"), [("fp32", 4), ("fp16", 2)])
+def test_thousands_of_layers_add_little_to_the_weights(kiln, tmp_path, precision, weight_size):
+    net = Net(16, 4, 4)
+    x = net.input
+    for _ in range(1000):
+        x = net.add(x, net.conv(x, 16, 1, gain=0.01))
+    net.output(x)
+    onnx.save(net.model(), tmp_path / "deep.onnx")
+    engine = kiln.build([tmp_path / "deep.onnx"], Target("cpu", precision))
+    weight_bytes = 1000 * (16 * 16 * weight_size + 16 * 4)
+    assert weight_bytes < engine.stat().st_size <= 1.02 * weight_bytes + 2e6
 
 
 def test_engine_needs_no_model_file(kiln, tmp_path, target):

@@ -1,4 +1,4 @@
-"""Ctrl-C stops a build at once, and leaves the output folder as it was."""
+"""Ctrl-C or a kill stops a build at once, and leaves the output folder as it was."""
 
 import contextlib
 import resource
@@ -12,8 +12,6 @@ import pytest
 import workloads
 from driver import TIMEOUT_SECONDS
 
-# Killed by the signal, or exiting with the status that a shell gives to that.
-INTERRUPTED = {-signal.SIGINT, 128 + signal.SIGINT}
 MAX_SECONDS_TO_STOP = 1.5
 
 
@@ -41,7 +39,8 @@ def is_writing(process, output_folder):
 
 @pytest.mark.parametrize("old_files", [{}, {"out.engine": b"old"}], ids=["new", "replacing"])
 @pytest.mark.parametrize("has_reached_stage", [is_reading, is_writing])
-def test_ctrl_c_during_build(kiln, large_model, tmp_path, has_reached_stage, old_files):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
+def test_signal_during_build(kiln, large_model, tmp_path, stop, has_reached_stage, old_files):
     folder = tmp_path.resolve()
     for name, contents in old_files.items():
         (folder / name).write_bytes(contents)
@@ -56,8 +55,9 @@ def test_ctrl_c_during_build(kiln, large_model, tmp_path, has_reached_stage, old
                 assert process.poll() is None, "the build ended before it could be interrupted"
                 assert time.monotonic() < deadline
                 time.sleep(0.001)
-            process.send_signal(signal.SIGINT)
-            assert process.wait(MAX_SECONDS_TO_STOP) in INTERRUPTED
+            process.send_signal(stop)
+            # Killed by the signal, or exiting with the status that a shell gives to that.
+            assert process.wait(MAX_SECONDS_TO_STOP) in {-stop, 128 + stop}
         finally:
             process.kill()
 
