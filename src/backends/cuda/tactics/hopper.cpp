@@ -24,12 +24,19 @@ Tensor pack_weights(const Tensor& weights, const WeightOrder& order) {
     const int64_t row_start = column_of_filter(filter % order.tile_columns) * order.step_terms;
     // The swizzle, in halves: runs of 8 change places, by the number of the 128-byte line that they are in.
     const int64_t swizzle = row_start / 64 % (order.step_terms / 8) * 8;
+    const int64_t term_mask = order.step_terms - 1;
+    const auto place_of = [&](int64_t term) {
+      return &tile[(term >> step_shift) * step_size + row_start + ((term & term_mask) ^ swizzle)];
+    };
     for (int64_t tap = 0; tap < taps; ++tap) {
-      int64_t term = order.first_term(filter, tap);
-      for (int64_t channel = 0; channel < channels; ++channel, ++term) {
-        tile[(term >> step_shift) * step_size + row_start + ((term & (order.step_terms - 1)) ^ swizzle)] =
-            source[channel * taps + tap];
+      const int64_t first_term = order.first_term(filter, tap);
+      int64_t channel = 0;
+      for (; first_term % 8 == 0 && channel + 8 <= channels; channel += 8) {
+        Float16* run = place_of(first_term + channel);
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < 8; ++i) run[i] = source[(channel + i) * taps + tap];
       }
+      for (; channel < channels; ++channel) *place_of(first_term + channel) = source[channel * taps + tap];
     }
   }
   return packed;
