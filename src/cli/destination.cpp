@@ -34,8 +34,12 @@ fs::path resolve(const fs::path& path) {
 
 }  // namespace
 
-void require_writable_file(const fs::path& path) {
+void require_writable_file(const fs::path& path, const std::vector<fs::path>& inputs) {
   std::error_code ignored;
+  for (const fs::path& input : inputs) {
+    if (fs::equivalent(path, input, ignored))
+      fail(Fault::kInput, "{}: is an input of this command; write to another file", path.string());
+  }
   const fs::file_status status = fs::status(path, ignored);
   if (fs::is_directory(status) || !path.has_filename()) {
     fail(Fault::kInput, "{}: is a folder, not a file", path.string());

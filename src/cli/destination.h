@@ -4,11 +4,14 @@
 #include <filesystem>
 #include <set>
 #include <string>
+#include <vector>
 
 namespace kiln::cli {
 
-/// Fails unless a file could be written at `path`, with its folders created. Changes nothing.
-void require_writable_file(const std::filesystem::path& path);
+/// Fails unless a file could be written at `path`, with its folders created, and without replacing one of the
+/// command's `inputs`. Changes nothing.
+void require_writable_file(const std::filesystem::path& path,
+                           const std::vector<std::filesystem::path>& inputs = {});
 
 /// Hands out the paths of files to write in one folder, no two alike.
 class OutputFolder {

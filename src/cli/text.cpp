@@ -72,6 +72,15 @@ std::string plural(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+std::string shapes_of(const std::vector<LayerTensor>& tensors) {
+  constexpr size_t kMostShown = 3;
+  std::string text;
+  for (size_t i = 0; i < std::min(tensors.size(), kMostShown); ++i)
+    text += (i == 0 ? "" : ", ") + to_string(tensors[i].shape);
+  if (tensors.size() > kMostShown) text += fmt::format(" and {} more", tensors.size() - kMostShown);
+  return text;
+}
+
 Table::Table(const std::vector<Column>& columns) : rows_(1) {
   for (const Column& column : columns) {
     alignments_.push_back(column.alignment);

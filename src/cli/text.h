@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "kiln/description.h"
+
 namespace kiln::cli {
 
 /// The pieces between separators; at least one.
@@ -20,6 +22,8 @@ std::string format_bytes(int64_t bytes);
 std::string format_count(int64_t count);
 /// Such as "1 layer" or "12 layers".
 std::string plural(int64_t count, std::string_view noun);
+/// Such as "1x64x56x56, 1x64x1x1". A long list ends with how many more there are.
+std::string shapes_of(const std::vector<LayerTensor>& tensors);
 
 /// Rows under a heading, in aligned columns. Cells are made printable.
 class Table {

@@ -8,6 +8,14 @@
 namespace kiln {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
+constexpr int kProgressSteps = 20;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
 /// Where a sample starts in a tensor that stacks them, or the start of one that all samples share.
 size_t sample_offset(const Tensor& tensor, const Extents& shape, int64_t sample) {
   return sample == 0 || shape.empty() || shape[0].is_fixed()
@@ -16,6 +24,19 @@ size_t sample_offset(const Tensor& tensor, const Extents& shape, int64_t sample)
 }
 
 }  // namespace
+
+BenchmarkResult::Latency summarize_latency(std::vector<double> runs_ms) {
+  std::vector<double> sorted = runs_ms;
+  std::ranges::sort(sorted);
+  const auto percentile = [&](size_t percent) { return sorted[(sorted.size() * percent + 99) / 100 - 1]; };
+  return {.runs_ms = std::move(runs_ms),
+          .min_ms = sorted.front(),
+          .p50_ms = percentile(50),
+          .p90_ms = percentile(90),
+          .p95_ms = percentile(95),
+          .p99_ms = percentile(99),
+          .max_ms = sorted.back()};
+}
 
 Runner::Runner(const EngineState& engine, std::shared_ptr<const LoadedNetwork> network, int threads)
     : engine_(engine),
@@ -73,17 +94,16 @@ BenchmarkResult Runner::benchmark(int64_t batch, const BenchmarkOptions& options
   std::vector<Tensor> outputs(engine_.outputs().size());
   run(batch, inputs, outputs);
 
-  const auto passes = static_cast<double>(planned_.batching == Batching::kLooped ? batch : 1);
+  const int64_t passes = planned_.batching == Batching::kLooped ? batch : 1;
   std::vector<double> rounds = time_rounds(options.seconds, result.runs);
+  // The mean of a round hides its slow runs, unless it has only one.
+  const bool are_single = passes == 1 && result.runs == std::ssize(rounds);
+  result.latency = summarize_latency(are_single ? rounds : time_single_batches(options.seconds / 4, passes));
   std::ranges::sort(rounds);
   result.min_ms = rounds.front() * passes;
   result.median_ms = rounds[rounds.size() / 2] * passes;
   result.max_ms = rounds.back() * passes;
-  if (!options.profile) return result;
-  const std::vector<double> steps = executor_->time_steps();
-  for (size_t i = 0; i < steps.size(); ++i) {
-    result.layers.push_back({planned_.describe(planned_.plan.steps[i], batch), steps[i] * passes});
-  }
+  if (options.profile) result.layers = time_layers(batch, passes);
   return result;
 }
 
@@ -91,19 +111,15 @@ std::vector<double> Runner::time_rounds(double seconds, int64_t& runs) {
   constexpr double kLongestRoundMs = 50;
   constexpr double kMostRunsInRound = 10;
   constexpr size_t kFewestRounds = 5;
-  constexpr int kProgressSteps = 20;
   const auto repeats =
       static_cast<int64_t>(std::clamp(kLongestRoundMs / executor_->time_runs(1), 1.0, kMostRunsInRound));
-  const auto start = std::chrono::steady_clock::now();
-  const auto elapsed = [&] {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  };
-  while (elapsed() < seconds / 10) executor_->time_runs(repeats);
+  const Clock::time_point start = Clock::now();
+  while (seconds_since(start) < seconds / 10) executor_->time_runs(repeats);
 
   Progress progress("timing", kProgressSteps);
   std::vector<double> rounds;
   for (int step = 1; step <= kProgressSteps; ++step) {
-    while (elapsed() * kProgressSteps < seconds * step ||
+    while (seconds_since(start) * kProgressSteps < seconds * step ||
            rounds.size() * kProgressSteps < kFewestRounds * step) {
       rounds.push_back(executor_->time_runs(repeats));
     }
@@ -111,6 +127,34 @@ std::vector<double> Runner::time_rounds(double seconds, int64_t& runs) {
   }
   runs = repeats * static_cast<int64_t>(rounds.size());
   return rounds;
+}
+
+std::vector<double> Runner::time_single_batches(double seconds, int64_t passes) {
+  constexpr size_t kMostRuns = 100'000;
+  const Clock::time_point start = Clock::now();
+  Progress progress("timing single runs", kProgressSteps);
+  std::vector<double> times;
+  for (int step = 1; step <= kProgressSteps; ++step) {
+    while (times.empty() ||
+           (seconds_since(start) * kProgressSteps < seconds * step && times.size() < kMostRuns))
+      times.push_back(executor_->time_runs(passes) * passes);
+    progress.advance();
+  }
+  return times;
+}
+
+std::vector<BenchmarkResult::Layer> Runner::time_layers(int64_t batch, int64_t passes) {
+  const std::vector<double> steps = executor_->time_steps();
+  std::vector<BenchmarkResult::Layer> layers;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    BenchmarkResult::Layer layer = {planned_.describe(planned_.plan.steps[i], batch), steps[i] * passes};
+    if (layer.ms > 0) {
+      layer.tflops = 2e-9 * layer.info.multiply_adds / layer.ms;
+      layer.gigabytes_per_second = 1e-6 * layer.info.moved_bytes / layer.ms;
+    }
+    layers.push_back(std::move(layer));
+  }
+  return layers;
 }
 
 }  // namespace kiln

@@ -5,6 +5,9 @@
 
 namespace kiln {
 
+/// Nearest-rank percentiles of one or more times.
+BenchmarkResult::Latency summarize_latency(std::vector<double> runs_ms);
+
 class Runner {
  public:
   /// The engine outlives it.
@@ -21,6 +24,9 @@ class Runner {
   void prepare_outputs(int64_t batch, std::span<const Tensor> inputs, std::span<Tensor> outputs);
   /// Milliseconds a run, for each round of a few runs, after a warm-up.
   std::vector<double> time_rounds(double seconds, int64_t& runs);
+  /// Milliseconds for each of some batches, which take `passes` runs of the plan.
+  std::vector<double> time_single_batches(double seconds, int64_t passes);
+  std::vector<BenchmarkResult::Layer> time_layers(int64_t batch, int64_t passes);
 
   const EngineState& engine_;
   std::shared_ptr<const LoadedNetwork> network_;
