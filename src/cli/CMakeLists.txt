@@ -1,9 +1,15 @@
 find_package(CLI11 REQUIRED)
 
+include(${PROJECT_SOURCE_DIR}/cmake/embed_files.cmake)
+kiln_embed_files(
+  OUTPUT page_files.cpp FOLDER page FILES page.html page.css elements.js layout.js graph.js layers.js memory.js main.js
+  HEADER cli/page_files.h TYPE kiln::cli::PageFile FUNCTION kiln::cli::page_files)
+
 # The modules are linked statically, but the command uses only what include/kiln declares.
 add_executable(kiln
-  arguments.cpp bench.cpp build.cpp command.cpp console.cpp destination.cpp detect.cpp diff.cpp inspect.cpp
-  main.cpp results.cpp run.cpp text.cpp verify.cpp)
+  arguments.cpp bench.cpp build.cpp command.cpp console.cpp destination.cpp detect.cpp diff.cpp html_page.cpp
+  inputs.cpp inspect.cpp main.cpp results.cpp run.cpp text.cpp trace.cpp verify.cpp
+  ${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp)
 target_include_directories(kiln PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(kiln PRIVATE kiln_vision CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 # Parsing a command line needs no speed, and optimising CLI11 takes longer than the rest of the command.
