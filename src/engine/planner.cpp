@@ -3,6 +3,7 @@
 #include "engine/planner.h"
 
 #include <ranges>
+#include <unordered_map>
 
 #include "engine/arena.h"
 #include "engine/views.h"
@@ -183,6 +184,8 @@ class Planner {
         operands.push_back({{storage_of(id), shapes_[id]}, graph_.values[id].constant, true, id});
       return operands;
     };
+    choices_.reserve(graph_.nodes.size());
+    plan_.steps.reserve(graph_.nodes.size());
     for (const Node& node : graph_.nodes) {
       std::optional<Choice>& choice = choices_.emplace_back();
       for (const ValueId input : node.inputs) ++states_[input].uses;
@@ -288,9 +291,8 @@ class Planner {
   /// Makes sure that a value is at `layout`, for the sake of the layer or output called `reader`.
   void store(ValueId id, const Layout& layout, const std::string& reader) {
     const Layout source = home_of(id, layout.type);
-    if (std::ranges::any_of(states_[id].layouts,
-                            [&](const Layout& known) { return known.coincides_with(layout); }))
-      return;
+    // Each place is filled once, so no copy can be there already.
+    if (source.coincides_with(layout)) return;
     states_[id].layouts.push_back(layout);
     if (is_empty(id)) return;
     Step copy = {unique_name(reader + "/copy"), Cast{layout.type}, {{source}}, {{layout}}, plan_.max_batch};
@@ -374,7 +376,7 @@ class Planner {
   std::vector<ValueState> states_;
   /// By node; empty for those that are no kernel.
   std::vector<std::optional<Choice>> choices_;
-  std::map<std::string, int> name_counts_;
+  std::unordered_map<std::string, int> name_counts_;
   Plan plan_;
 };
 

@@ -1,14 +1,26 @@
 #include "passes/rewriter.h"
 
+#include <unordered_set>
+
 #include "graph/evaluate.h"
 
 namespace kiln {
 namespace {
 
-void append_new(std::vector<std::string>& names, const std::vector<std::string>& more) {
-  for (const std::string& name : more) {
-    if (!name.empty() && std::ranges::find(names, name) == names.end()) names.push_back(name);
+/// Takes no longer for a long list, on either side of a chain of merges. It may leave repeats.
+void append(std::vector<std::string>& names, std::vector<std::string> more) {
+  if (names.empty()) {
+    names = std::move(more);
+  } else {
+    std::ranges::move(more, std::back_inserter(names));
   }
+}
+
+void remove_repeats(std::vector<std::string>& names) {
+  std::erase(names, std::string());
+  if (names.size() < 2) return;
+  std::unordered_set<std::string> seen;
+  std::erase_if(names, [&](const std::string& name) { return !seen.insert(name).second; });
 }
 
 }  // namespace
@@ -24,6 +36,8 @@ void rewrite(Graph& graph, std::span<const Rule> rules) {
       fail(Fault::kInternal, "internal error: the rule '{}' does not settle", last_rule);
   }
   graph.remove_unused();
+  for (Node& node : graph.nodes) remove_repeats(node.source_layers);
+  for (Value& value : graph.values) remove_repeats(value.source_names);
   try {
     verify(graph);
   } catch (const Error& error) {
@@ -109,45 +123,51 @@ TensorType Rewriter::type_of(ValueId value) const {
   return {graph_.values[value].type, graph_.values[value].shape};
 }
 
-void Rewriter::replace(const Node& node, const ValueIds& replacements, size_t first_emitted,
+void Rewriter::replace(Node& node, const ValueIds& replacements, size_t first_emitted,
                        ValueId first_new_value) {
   KILN_CHECK(replacements.size() == node.outputs.size());
   for (size_t id = first_new_value; id < graph_.values.size(); ++id)
     graph_.values[id].half = is_half(node.outputs[0]);
   for (size_t i = 0; i < replacements.size(); ++i) {
     KILN_CHECK(type_of(replacements[i]) == type_of(node.outputs[i]));
-    const Value& old_value = graph_.values[node.outputs[i]];
+    Value& old_value = graph_.values[node.outputs[i]];
     Value& new_value = graph_.values[replacements[i]];
     if (new_value.name.empty()) new_value.name = old_value.name;
-    if (new_value.name != old_value.name) append_new(new_value.source_names, {old_value.name});
-    append_new(new_value.source_names, old_value.source_names);
+    if (new_value.name != old_value.name) new_value.source_names.push_back(old_value.name);
+    append(new_value.source_names, std::move(old_value.source_names));
     states_[node.outputs[i]].replaced_by = replacements[i];
     states_[replacements[i]].uses += states_[node.outputs[i]].uses;
   }
 
-  std::vector<const Node*> absorbed = release(node);
+  std::vector<Node*> absorbed = release(node);
   absorbed.push_back(&node);
+  std::vector<std::string> source_layers;
+  for (Node* old : absorbed) append(source_layers, std::move(old->source_layers));
+  // Repeats that several nodes inherit would multiply when those merge again.
+  if (kept_.size() > first_emitted + 1) remove_repeats(source_layers);
   for (size_t i = first_emitted; i < kept_.size(); ++i) {
     // A convolution that swallows an activation is still that convolution.
     const auto same_kind =
         std::ranges::find(absorbed, kept_[i].op.name(), [](const Node* old) { return old->op.name(); });
     kept_[i].name = same_kind != absorbed.end() ? (*same_kind)->name : node.name;
-    for (const Node* old : absorbed) append_new(kept_[i].source_layers, old->source_layers);
+    if (i + 1 < kept_.size()) kept_[i].source_layers = source_layers;
   }
+  if (kept_.size() > first_emitted) kept_.back().source_layers = std::move(source_layers);
 }
 
-std::vector<const Node*> Rewriter::release(const Node& node) {
-  std::vector<const Node*> unused;
+std::vector<Node*> Rewriter::release(const Node& node) {
+  std::vector<Node*> unused;
   for (ValueIds pending = node.uses(); !pending.empty();) {
     const ValueId value = pending.back();
     pending.pop_back();
     if (--states_[value].uses > 0) continue;
     graph_.values[value].constant = {};  // Folding would otherwise hold every layer's weights twice.
-    const Node* producer = states_[value].producer;
+    Node* producer = states_[value].producer;
     if (producer == nullptr || producer->outputs.size() > 1) continue;
-    unused.insert(unused.begin(), producer);
+    unused.push_back(producer);
     for (const ValueId used : producer->uses()) pending.push_back(used);
   }
+  std::ranges::reverse(unused);
   return unused;
 }
 

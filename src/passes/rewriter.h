@@ -67,9 +67,9 @@ class Rewriter final : public Emitter {
 
   void prepare(Node& node);
   void keep(Node node);
-  void replace(const Node& node, const ValueIds& replacements, size_t first_emitted, ValueId first_new_value);
+  void replace(Node& node, const ValueIds& replacements, size_t first_emitted, ValueId first_new_value);
   /// Gives up a node's uses. Returns the producers that this leaves unused, in the order they ran.
-  std::vector<const Node*> release(const Node& node);
+  std::vector<Node*> release(const Node& node);
 
   Graph& graph_;
   std::deque<Node> kept_;
