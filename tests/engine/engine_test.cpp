@@ -180,16 +180,19 @@ TEST_P(OnDevice, TheSameInputsGiveTheSameBytes) {
 
 TEST_P(OnDevice, RandomGraphsMatchTheReference) {
   // Each graph costs a GPU its own kernels, which take a while to compile.
-  ThreadPool().for_each(options.device == "cpu" ? 500 : 60, [&](int64_t seed, int /*thread*/) {
+  const int64_t count = random_graph_count(options.device == "cpu" ? 500 : 60);
+  ThreadPool().for_each(count, [&](int64_t seed, int /*thread*/) {
     if (HasFailure()) return;
-    const GraphWriter writer = random_graph(seed, 4);
+    const Ending ending = seed % 3 == 0 ? Ending::kRounded : Ending::kExact;
+    const GraphWriter writer = random_graph(seed, 4, ending);
     SCOPED_TRACE(fmt::format("seed {}\n{}", seed, to_string(writer.graph())));
     const Engine engine = build(writer, options);
+    const double rounding = engine.outputs()[0].type == DataType::kFloat16 ? kFp16Tolerance : tolerance;
     Context context(engine, {.threads = 2});
     TensorInfo input = engine.inputs()[0];
     do {
       expect_reference_results(context, writer.graph(), {whole_numbers(input.type, input.shape, seed)},
-                               kFp32Tolerance);
+                               ending == Ending::kRounded ? rounding : kFp32Tolerance);
       input.shape[0] -= 3;
     } while (input.batch_axis && input.shape[0] > 0);
   });
@@ -305,7 +308,7 @@ TEST_F(Batch, IsLoopedWhereAModelForOneSampleWouldMixSamples) {
 
 TEST(RandomGraphs, ForOneSampleGiveEachSampleOfABatchItsOwnResults) {
   const CapturedLog quiet;
-  for (uint64_t seed = 0; seed < 500 && !HasFailure(); ++seed) {
+  for (int64_t seed = 0; seed < random_graph_count(500) && !HasFailure(); ++seed) {
     GraphWriter writer = random_graph(seed, 1);
     SCOPED_TRACE(fmt::format("seed {}\n{}", seed, to_string(writer.graph())));
     writer.graph().inputs[0].shape[0] = 1;

@@ -88,9 +88,17 @@ TEST_F(Planner, AChainNeedsRoomForTwoTensors) {
   EXPECT_EQ(finish(last, 8).arena_bytes, 2 * (3 * 4 * 4 * 8) * sizeof(Float16));
 }
 
+bool has_only_floats(const GraphWriter& writer) {
+  Graph graph = writer.graph();
+  infer_shapes(graph, writer.input_shapes());
+  return std::ranges::all_of(graph.values, is_float, &Value::type);
+}
+
 TEST(RandomGraphs, ArePlannedCorrectlyForAnyNeeds) {
-  for (uint64_t seed = 0; seed < 400 && !HasFailure(); ++seed) {
+  for (int64_t seed = 0; seed < random_graph_count(600) && !HasFailure(); ++seed) {
     const GraphWriter writer = random_graph(seed, 4);
+    // The back end asks for floating-point types of any operand.
+    if (!has_only_floats(writer)) continue;
     const Graph& graph = writer.graph();
     SCOPED_TRACE(fmt::format("seed {}\n{}", seed, to_string(graph)));
     const std::unique_ptr<Backend> backend = create_demanding_backend(seed);
@@ -113,16 +121,17 @@ TEST(RandomGraphs, ArePlannedCorrectlyForAnyNeeds) {
   }
 }
 
-TEST(Arena, BuffersThatLiveTogetherNeverOverlap) {
-  constexpr int kCount = 200;
+/// Plans a buffer for each step, which one of the next `reach` steps may read, and checks that buffers that
+/// live together do not overlap. Returns the arena's share of the sum of their sizes.
+double place_random_buffers(int count, int reach) {
   std::mt19937 random(1);
   Plan plan = {.max_batch = 3};
-  std::vector<int> last_use(kCount);
+  std::vector<int> last_use(count);
   int64_t total = 0;
-  for (int i = 0; i < kCount; ++i) {
+  for (int i = 0; i < count; ++i) {
     plan.buffers.push_back({.bytes = Extent(0, 1 + static_cast<int64_t>(random() % 5000))});
     total += plan.buffers[i].bytes.at(3);
-    const int source = std::max(0, i - 1 - static_cast<int>(random() % 8));
+    const int source = std::max(0, i - 1 - static_cast<int>(random() % reach));
     plan.steps.push_back({"", Cast{}, {{{.buffer = source}}}, {{{.buffer = i}}}});
     last_use[source] = last_use[i] = i;
   }
@@ -130,14 +139,23 @@ TEST(Arena, BuffersThatLiveTogetherNeverOverlap) {
 
   const auto start = [&](int i) { return plan.buffers[i].place; };
   const auto end = [&](int i) { return start(i) + plan.buffers[i].bytes.at(3); };
-  for (int i = 0; i < kCount; ++i) {
+  for (int i = 0; i < count; ++i) {
     EXPECT_EQ(start(i) % kArenaAlignment, 0);
     EXPECT_LE(end(i), plan.arena_bytes);
     for (int j = i + 1; j <= last_use[i]; ++j)
       EXPECT_TRUE(end(i) <= start(j) || end(j) <= start(i)) << i << ' ' << j;
   }
+  return static_cast<double>(plan.arena_bytes) / static_cast<double>(total);
+}
+
+TEST(Arena, BuffersThatLiveTogetherNeverOverlap) {
   // At most nine of the buffers live at a time.
-  EXPECT_LT(plan.arena_bytes, total / 10);
+  EXPECT_LT(place_random_buffers(200, 8), 0.1);
+}
+
+TEST(Arena, HundredsOfBuffersMayLiveTogether) {
+  // At most a quarter of them do.
+  EXPECT_LT(place_random_buffers(4000, 1000), 0.25);
 }
 
 }  // namespace
