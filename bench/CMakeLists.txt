@@ -1,2 +1,5 @@
 add_executable(tactic_times tactic_times.cpp)
 target_link_libraries(tactic_times PRIVATE kiln_engine)
+
+add_executable(first_result first_result.cpp)
+target_link_libraries(first_result PRIVATE tensorkiln ${CMAKE_DL_LIBS})
