@@ -9,8 +9,8 @@ namespace {
 // docs/accuracy.md gives the reasons, and the errors of real models beside them.
 constexpr double kFp32Tolerance = 2e-4;
 constexpr double kFp16Tolerance = 1e-2;
-/// Independent errors add up as the root of their number, and few layers come near the tolerance.
-constexpr double kOutputToleranceFactor = 5;
+/// Independent errors add up as the root of their number, and a network has some hundred layers.
+constexpr double kOutputToleranceFactor = 10;
 
 bool stores_fp16(const Plan& plan) {
   return std::ranges::any_of(plan.steps,

@@ -315,6 +315,31 @@ TEST_F(Fp16, CoversTheBodyButNotSumsOrDecoding) {
   EXPECT_EQ(result.values[first[Conv::kBias]].constant.type(), DataType::kFloat32);
 }
 
+TEST_F(Fp16, APinHoldsUpToAndIncludingTheNextMatrixOperator) {
+  const ValueId before = pointwise(x);
+  const ValueId pinned = pointwise(before);
+  const ValueId carried = binary(kAdd, unary({kRelu}, pinned), before);
+  const ValueId reader = pointwise(carried);
+  const ValueId after = pointwise(reader);
+  result = with_outputs({after});
+  assign_fp16(result, {1});
+  for (const ValueId id : {before, after}) EXPECT_TRUE(result.values[id].half) << id;
+  for (const ValueId id : {pinned, carried, reader}) EXPECT_FALSE(result.values[id].half) << id;
+  std::vector<bool> has_half_weights;
+  for (const Node& node : result.nodes) {
+    if (node.op.as<Conv>() != nullptr)
+      has_half_weights.push_back(result.values[node.inputs[1]].constant.type() == DataType::kFloat16);
+  }
+  EXPECT_EQ(has_half_weights, (std::vector{true, false, false, true}));
+}
+
+TEST_F(Fp16, APinKeepsWeightsThatAnotherLayerShares) {
+  const ValueId weights = random({4, 4, 1, 1});
+  result = with_outputs({add(Conv{}, {x, weights}), add(Conv{}, {x, weights})});
+  assign_fp16(result, {0});
+  EXPECT_EQ(result.values[weights].constant.type(), DataType::kFloat32);
+}
+
 TEST_F(Fp16, LeavesWeightsThatWouldOverflowOrVanishAndSaysSo) {
   for (const float scale : {1e6F, 1e-6F}) {
     const ValueId weights = random({4, 4, 1, 1}, scale);

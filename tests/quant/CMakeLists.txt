@@ -1,0 +1,3 @@
+kiln_add_test(quant
+  SOURCES measures_test.cpp verify_test.cpp ../engine/demanding_backend.cpp
+  USES kiln_builder kiln_harness)

@@ -1,0 +1,187 @@
+// Each test runs on the CPU, on a back end that stores FP16 as a GPU does, and on a GPU if there is one.
+#include "quant/verify.h"
+
+#include "backends/harness.h"
+#include "builder/builder.h"
+#include "engine/demanding_backend.h"
+#include "graph/ops/convolution.h"
+#include "graph/ops/gathering.h"
+#include "graph/ops/matrix.h"
+#include "graph/ops/movement.h"
+#include "graph/ops/ordering.h"
+#include "graph/ops/reshaping.h"
+
+namespace kiln::test {
+namespace {
+
+class Verify : public ::testing::TestWithParam<std::string>, protected GraphWriter {
+ protected:
+  void SetUp() override {
+    options.device = GetParam() == "Cuda" ? "cuda" : "cpu";
+    const std::string reason = obstacle([&] { device = find_build_device(options.device); });
+    if (!reason.empty()) GTEST_SKIP() << reason;
+    backend = create_backend(device);
+    if (GetParam() != "Simulated") return;
+    device.target.gpu.emplace();
+    backend = create_demanding_backend(0);
+  }
+
+  bool stores_fp16() const { return backend->stores_fp16(); }
+
+  ValueId layer(const std::string& name, const Op& op, const ValueIds& inputs) {
+    return graph().add_node(name, op, inputs);
+  }
+  ValueId pointwise(const std::string& name, ValueId x, float scale = 0.5F) {
+    return layer(name, Conv{}, {x, random({8, 8, 1, 1}, scale), random({8}, 0.1F)});
+  }
+  ValueId relu(const std::string& name, ValueId x) { return layer(name, Unary{{UnaryFunction::kRelu}}, {x}); }
+
+  void write_three_layers() {
+    output(pointwise("last", relu("relu", pointwise("middle", pointwise("first", input({2, 8, 6, 5}))))));
+  }
+
+  /// 'loud' reaches millions, and 'quiet' scales that back.
+  void write_overflow() {
+    const ValueId loud =
+        relu("loud_relu", pointwise("loud", pointwise("first", input({1, 8, 6, 5}), 100), 2e4F));
+    const ValueId flipped = layer("flip", Transpose{{0, 1, 3, 2}}, {loud});
+    output(pointwise("last", pointwise("quiet", flipped, 1e-4F)));
+  }
+
+  /// `sabotage` changes the plan that is loaded, but not the one that is believed to be.
+  Verification verify(std::optional<OriginalModel> model = {},
+                      const std::function<void(Plan&)>& sabotage = {}) {
+    const Engine engine = build_engine(ImportedModel{graph()}, options);
+    const EngineContents& contents = state_of(engine)->contents();
+    LoadedNetwork network = {
+        device, std::make_shared<PlannedNetwork>(contents.graph, contents.input_shapes, *backend)};
+    Plan loaded = network.planned->plan;
+    if (sabotage) sabotage(loaded);
+    network.program = backend->load(loaded, backend->compile(loaded, {}));
+    Verification result = verify_network(*state_of(engine), network, std::move(model), {});
+    network.program.reset();
+    return result;
+  }
+
+  static LayerCheck check_of(const Verification& result, const std::string& name) {
+    return result.layers.at(std::ranges::find(result.layers, name, &LayerCheck::name) -
+                            result.layers.begin());
+  }
+  static Finding finding_of(const Verification& result) {
+    return result.finding.value_or(Finding{Verdict::kOk});
+  }
+
+  BuildOptions options;
+  Device device;
+  std::unique_ptr<Backend> backend;
+};
+
+TEST_P(Verify, PassesARightEngineWithErrorsOfItsPrecision) {
+  write_three_layers();
+  EXPECT_LT(verify(OriginalModel{graph()}).outputs[0].error.value_or(1), 1e-5);
+  options.precision = Precision::kFp16;
+  const Verification result = verify(OriginalModel{graph()});
+  EXPECT_EQ(finding_of(result).message, "");
+  // Rounding to eleven bits leaves about 2^-12.
+  EXPECT_GT(check_of(result, "middle").own_error, 0x1p-15);
+  EXPECT_LT(check_of(result, "middle").own_error, 0x1p-9);
+}
+
+TEST_P(Verify, BlamesAWrongKernelAndNotTheLayersAfterIt) {
+  write_three_layers();
+  const auto forget_activation = [](Plan& plan) {
+    std::ranges::find(plan.steps, "middle", &Step::name)->op = Conv{};
+  };
+  for (const bool with_model : {false, true}) {
+    const Verification result =
+        verify(with_model ? std::optional(OriginalModel{graph()}) : std::nullopt, forget_activation);
+    EXPECT_EQ(finding_of(result).verdict, Verdict::kDiverges);
+    EXPECT_EQ(finding_of(result).layer, "middle");
+    EXPECT_NE(finding_of(result).message.find("tactic " + check_of(result, "middle").tactic),
+              std::string::npos);
+    EXPECT_EQ(check_of(result, "last").verdict, Verdict::kOk);
+    EXPECT_GT(check_of(result, "last").total_error, 0.1);
+  }
+}
+
+TEST_P(Verify, FindsTheFullyConnectedLayerWhoseWeightsDiffer) {
+  const ValueId weights = random({8, 8});
+  const ValueId hidden =
+      layer("hidden", Linear{}, {layer("first", Linear{}, {input({1, 8}), random({8, 8})}), weights});
+  output(layer("last", Linear{}, {hidden, random({4, 8})}));
+  Graph other = graph();
+  other.values[weights].constant = random_tensor(DataType::kFloat32, {8, 8}, 99);
+  const Verification result = verify(OriginalModel{other, true});
+  EXPECT_EQ(finding_of(result).layer, "hidden");
+  EXPECT_TRUE(finding_of(result).fix.empty());
+  EXPECT_EQ(check_of(result, "last").verdict, Verdict::kOk);
+}
+
+TEST_P(Verify, NamesAnOverflowAndAPinThatCuresIt) {
+  write_overflow();
+  options.precision = Precision::kFp16;
+  const Verification result = verify();
+  EXPECT_GT(check_of(result, "loud").largest, kMaxFloat16);
+  EXPECT_EQ(result.finding.has_value(), stores_fp16());
+  if (!stores_fp16()) return;
+  EXPECT_EQ(finding_of(result).verdict, Verdict::kOverflows);
+  EXPECT_EQ(finding_of(result).layer, "loud");
+  EXPECT_EQ(check_of(result, "quiet").verdict, Verdict::kInherits);
+  options.layer_precisions = finding_of(result).fix;
+  EXPECT_EQ(finding_of(verify()).message, "");
+}
+
+TEST_P(Verify, APinOnAFusedActivationCuresItsConvolution) {
+  write_overflow();
+  options.precision = Precision::kFp16;
+  options.layer_precisions = {{"loud_relu", Precision::kFp32}};
+  const Verification result = verify(OriginalModel{graph()});
+  EXPECT_EQ(finding_of(result).message, "");
+  EXPECT_EQ(check_of(result, "loud").precision, "fp32");
+  EXPECT_EQ(check_of(result, "first").precision, stores_fp16() ? "fp16" : "fp32");
+}
+
+TEST_P(Verify, ReportsErrorsThatALaterLayerMagnifies) {
+  const ValueId x = input({1, 8, 6, 5});
+  const ValueId offset = constant(floats({8}, std::vector<float>(8, 3000)));
+  const ValueId raised = relu("relu", layer("raised", Conv{}, {x, random({8, 8, 1, 1}), offset}));
+  const ValueId lowered =
+      layer("lowered", Binary{BinaryFunction::kSub}, {raised, constant(floats({}, {3000}))});
+  output(pointwise("last", lowered));
+  options.precision = Precision::kFp16;
+  const Finding finding = finding_of(verify());
+  EXPECT_EQ(finding.verdict, stores_fp16() ? Verdict::kDrifts : Verdict::kOk);
+  EXPECT_EQ(finding.layer, stores_fp16() ? "lowered" : "");
+  options.layer_precisions = finding.fix;
+  EXPECT_EQ(finding_of(verify()).message, "");
+}
+
+TEST_P(Verify, DoesNotMindARankingThatRoundingTurns) {
+  const ValueId scores = layer("flat", Reshape{{1, -1}}, {pointwise("scores", input({1, 8, 24, 24}))});
+  const ValueId best = layer("best", TopIndices{1, 2000}, {scores});
+  output(layer("picked", GatherElements{1}, {random({1, 8 * 24 * 24}), best}));
+  options.precision = Precision::kFp16;
+  const Verification result = verify(OriginalModel{graph()});
+  EXPECT_EQ(finding_of(result).message, "");
+  EXPECT_EQ(check_of(result, "best").own_error, 0);
+  EXPECT_FALSE(result.outputs[0].error);
+}
+
+TEST_P(Verify, MatchesTheTensorsOfAChannelsLastModelWhoseSidesAreAllEqual) {
+  ValueId x = input({1, 8, 8, 8});
+  for (const std::string name : {"a", "b"}) {
+    x = pointwise(name, layer(name + "_in", Transpose{{0, 3, 1, 2}}, {x}));
+    x = relu(name + "_relu", layer(name + "_out", Transpose{{0, 2, 3, 1}}, {x}));
+  }
+  output(x);
+  for (const Verification& result : {verify(), verify(OriginalModel{graph()})}) {
+    EXPECT_EQ(finding_of(result).message, "");
+    EXPECT_LT(check_of(result, "a").total_error.value_or(1), 1e-5);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(On, Verify, ::testing::Values("Cpu", "Simulated", "Cuda"),
+                         [](const auto& info) { return info.param; });
+
+}  // namespace
+}  // namespace kiln::test
