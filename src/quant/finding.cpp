@@ -1,5 +1,7 @@
 #include "quant/finding.h"
 
+#include <ranges>
+
 #include "engine/counted_outputs.h"
 #include "engine/views.h"
 #include "quant/difference.h"
@@ -24,9 +26,9 @@ std::vector<Overflow> predict_overflows(const Evidence& evidence) {
       largest[id] = std::max(largest[id], evidence.measurements.magnitudes[namesake]);
   }
   // A nameless tensor is at least as large as the views of it.
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (is_view(node->op))
-      largest[node->inputs[0]] = std::max(largest[node->inputs[0]], largest[node->outputs[0]]);
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    if (is_view(node.op))
+      largest[node.inputs[0]] = std::max(largest[node.inputs[0]], largest[node.outputs[0]]);
   }
   std::vector<Overflow> overflows;
   for (const Step& step : evidence.deployed.plan.steps) {
