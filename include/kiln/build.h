@@ -18,7 +18,7 @@ struct ModelFiles {
   std::string key;
 };
 
-enum class Precision { kFp32, kFp16 };
+enum class Precision { kFp32, kFp16, kInt8 };
 
 enum class IoFormat {
   kModel,     ///< Inputs and outputs keep the model's types and layout.

@@ -64,7 +64,7 @@ class Backend {
 
   virtual std::vector<std::string> tactic_names() const = 0;
   /// Every tactic that can run the step. A Cast, which is also the planner's copy, must have one that asks
-  /// nothing of its operands.
+  /// nothing of its operands, quantised or not.
   virtual std::vector<Offer> offers(const Step& step) const = 0;
   /// The memory that a planned step needs beside its operands: on the device, or for each thread.
   virtual int64_t workspace_bytes(const Step& step) const = 0;

@@ -96,7 +96,7 @@ bool Layout::coincides_with(const Layout& other) const {
 }
 
 Layout Layout::transposed(const Ints& permutation) const {
-  return {type, permuted(shape, permutation), permuted(strides, permutation), offset, buffer};
+  return {type, permuted(shape, permutation), permuted(strides, permutation), offset, buffer, quantization};
 }
 
 Layout Layout::sliced(size_t axis, Extent start, Extent count, int64_t step) const {
@@ -108,7 +108,7 @@ Layout Layout::sliced(size_t axis, Extent start, Extent count, int64_t step) con
 }
 
 Layout Layout::broadcast_to(const Extents& target) const {
-  Layout result = {type, target, Extents(target.size()), offset, buffer};
+  Layout result = {type, target, Extents(target.size()), offset, buffer, quantization};
   for (size_t i = 1; i <= rank(); ++i) {
     if (shape[rank() - i] == target[target.size() - i])
       result.strides[target.size() - i] = strides[rank() - i];
@@ -117,7 +117,7 @@ Layout Layout::broadcast_to(const Extents& target) const {
 }
 
 std::optional<Layout> Layout::reshaped(const Extents& target) const {
-  Layout result = {type, target, Extents(target.size(), 1), offset, buffer};
+  Layout result = {type, target, Extents(target.size(), 1), offset, buffer, quantization};
   // From the innermost axis outwards, each target axis takes its elements from a run of evenly spaced ones.
   size_t unread = rank();
   __int128 run_length = 1;
@@ -146,7 +146,7 @@ std::vector<Layout> coalesce(std::vector<Layout> layouts) {
   std::vector<Layout> merged;
   for (Layout& layout : layouts) {
     layout = layout.transposed(order);
-    merged.push_back({layout.type, {}, {}, layout.offset, layout.buffer});
+    merged.push_back({layout.type, {}, {}, layout.offset, layout.buffer, layout.quantization});
   }
   for (size_t axis = 0; axis < order.size(); ++axis) {
     const Extent size = layouts[0].shape[axis];

@@ -4,7 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "base/shape.h"
+#include "base/quantization.h"
+#include "base/tensor.h"
 
 namespace kiln {
 
@@ -40,12 +41,15 @@ struct Layout {
   Extent offset;
   /// An index into Plan::buffers.
   int buffer = -1;
+  /// Set if the elements are INT8 that stands for real numbers.
+  Quantization quantization;
 
   /// Dense, with the axes stored in `order`, outermost first. The innermost is padded to a multiple of
   /// `alignment`.
   static Layout dense(DataType type, const Extents& shape, const Ints& order, int64_t alignment = 1);
 
   size_t rank() const { return shape.size(); }
+  bool holds_reals() const { return quantization || is_float(type); }
   bool is_row_major() const;
   /// The distance between pixels, if axis 1 is innermost and all pixels of all samples are evenly spaced.
   /// A lone pixel's is its channel count.

@@ -10,6 +10,16 @@
 
 namespace kiln {
 
+/// What a convolution's INT8 weights stand for: scale * (stored - zero point), by filter.
+struct FilterScales {
+  /// float32. Any sign.
+  Tensor scales;
+  /// int32; empty if all are 0.
+  Tensor zero_points;
+
+  explicit operator bool() const { return static_cast<bool>(scales); }
+};
+
 struct Operand : Layout {
   /// The contents of a constant, dense and in the type it was stored in; else empty.
   Tensor constant;
@@ -17,6 +27,13 @@ struct Operand : Layout {
   bool is_as_preferred = true;
   /// The value of the lowered graph that it holds.
   ValueId value = -1;
+  /// Set for the INT8 weights of a Conv. Its data is then quantised, and its bias a constant.
+  FilterScales filters;
+  /// Whether it is known to hold no real number below zero.
+  bool is_nonnegative = false;
+
+  /// A floating-point constant as it is, or what INT8 weights stand for.
+  Tensor real_constant() const;
 };
 
 /// One kernel. While its tactic is being chosen, the operands have only type, shape and constant.
@@ -33,6 +50,8 @@ struct Step {
 
   Shape input_shape(size_t index) const { return at_batch(inputs[index].shape, max_batch); }
   Shape output_shape() const { return at_batch(outputs[0].shape, max_batch); }
+  /// Whether any operand is.
+  bool is_quantized() const;
   /// The inputs as the operator sees them.
   TensorTypes input_types(int64_t batch) const;
 };

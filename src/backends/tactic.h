@@ -19,7 +19,8 @@ struct Need {
     kPacked,        ///< A constant that the tactic reads from Operand::constant at load. It gets no buffer.
   };
   Order order = Order::kAny;
-  /// With none, the kernel takes any storage type of the operand's kind, and converts.
+  /// With none, the kernel takes any storage type of the operand's kind, and converts. Only an operand that
+  /// is quantised when the tactic is chosen can be asked for in INT8, or come so.
   std::optional<DataType> type;
   /// Channels-last only: offset and pitch are multiples of this many elements, and the kernel may touch each
   /// pixel's channels up to the next multiple. What it finds there is garbage, possibly NaN.
@@ -39,6 +40,10 @@ struct Offer {
   std::string tactic;
 };
 
+/// The steps that a tactic is asked about. If none takes a quantised step, the planner puts copies from and
+/// to floating point around it.
+enum class Takes { kUnquantized, kQuantized, kBoth };
+
 template <class Kernel>
 struct Tactic {
   std::string name;
@@ -46,6 +51,7 @@ struct Tactic {
   std::function<std::optional<Offer>(const Step&)> offer;
   /// For a step that it accepted, now with the layouts that it asked for.
   std::function<Kernel(const Step&)> make;
+  Takes takes = Takes::kUnquantized;
 };
 
 template <class Kernel>
@@ -61,7 +67,9 @@ class TacticTable {
 
   std::vector<Offer> offers(const Step& step) const {
     std::vector<Offer> result;
+    const Takes other_kind = step.is_quantized() ? Takes::kUnquantized : Takes::kQuantized;
     for (const Tactic<Kernel>& row : rows_) {
+      if (row.takes == other_kind) continue;
       if (std::optional<Offer> offer = row.offer(step))
         result.emplace_back(std::move(*offer)).tactic = row.name;
     }

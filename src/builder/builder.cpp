@@ -19,7 +19,9 @@ namespace {
 
 using nlohmann::json;
 
-const char* name_of(Precision precision) { return precision == Precision::kFp16 ? "fp16" : "fp32"; }
+const char* name_of(Precision precision) {
+  return precision == Precision::kInt8 ? "int8" : precision == Precision::kFp16 ? "fp16" : "fp32";
+}
 
 json make_recipe(const ImportedModel& model, const BuildOptions& options, const std::vector<Shape>& shapes,
                  const Target& target) {

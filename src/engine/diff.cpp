@@ -143,9 +143,7 @@ std::vector<EngineDiff::Size> changes(const Sizes& first, const Sizes& second) {
   return found;
 }
 
-bool is_stored_alike(const Value* a, const Value* b) {
-  return same_contents(a->constant, b->constant) && a->scale == b->scale && a->zero_point == b->zero_point;
-}
+bool is_stored_alike(const Value* a, const Value* b) { return same_contents(a->constant, b->constant); }
 
 /// Counts the values that differ by more than rounding to the narrower type explains.
 template <class T>

@@ -32,7 +32,7 @@ std::vector<TensorInfo> describe_inputs(const Graph& graph, const PlannedNetwork
 
 std::vector<TensorInfo> describe_outputs(const Graph& graph, const PlannedNetwork& planned) {
   std::vector<TensorInfo> infos;
-  for (size_t i = 0; i < visible_output_count(graph); ++i) {
+  for (size_t i = 0, count = visible_output_count(graph); i < count; ++i) {
     const Port& port = graph.outputs[i];
     TensorInfo& info = infos.emplace_back(
         describe_port(port, planned.plan.outputs[i], planned.output_shapes[i], planned.max_batch));

@@ -4,7 +4,10 @@
 
 #include "engine/counted_outputs.h"
 #include "engine/views.h"
+#include "graph/ops/convolution.h"
 #include "graph/ops/indexing.h"
+#include "graph/ops/quantization.h"
+#include "graph/size_checks.h"
 
 namespace kiln {
 namespace {
@@ -22,6 +25,19 @@ std::string precision_name(DataType type) {
                                       : std::string(to_string(type));
 }
 
+/// A convolution's is that of its weights, whatever it reads and writes.
+DataType working_type(const Step& step) {
+  return (step.op.as<Conv>() != nullptr ? step.inputs[Conv::kWeights] : step.outputs[0]).type;
+}
+
+std::string label_of(const Step& step, const TensorTypes& inputs) {
+  if (step.op.as<Cast>() == nullptr || step.inputs[0].quantization == step.outputs[0].quantization)
+    return step.op.label(inputs);
+  return !step.outputs[0].quantization ? "Dequantize"
+         : step.inputs[0].quantization ? "Requantize"
+                                       : "Quantize";
+}
+
 std::vector<std::optional<size_t>> find_computing_steps(const Graph& graph, const Plan& plan) {
   std::vector<std::optional<size_t>> steps(graph.values.size());
   for (size_t i = 0; i < plan.steps.size(); ++i) {
@@ -30,7 +46,8 @@ std::vector<std::optional<size_t>> find_computing_steps(const Graph& graph, cons
     if (!is_copy) steps[result] = i;
   }
   for (const Node& node : graph.nodes) {
-    if (is_view(node.op)) steps[node.outputs[0]] = steps[node.inputs[0]];
+    const bool is_done_on_the_way = node.op.as<FakeQuantize>() != nullptr && !steps[node.outputs[0]];
+    if (is_view(node.op) || is_done_on_the_way) steps[node.outputs[0]] = steps[node.inputs[0]];
   }
   return steps;
 }
@@ -81,6 +98,10 @@ PlannedNetwork::PlannedNetwork(const Graph& stored, const std::vector<Shape>& sh
   }
   for (const Layout& output : plan.outputs)
     output_shapes.push_back(looped ? stacked(output.shape) : output.shape);
+  if (!looped) return;
+  // The plan has seen one sample only, but the limit on a tensor holds for the whole batch.
+  for (const Layout& output : plan.outputs)
+    element_count(Shape{max_batch, element_count(at_batch(output.shape, 1))});
 }
 
 bool PlannedNetwork::runs_batch(int64_t batch) const {
@@ -99,15 +120,15 @@ LayerInfo PlannedNetwork::describe(const Step& step, int64_t batch) const {
   const TensorTypes inputs = step.input_types(batch);
   const int64_t passes = batching == Batching::kLooped ? batch : 1;
   LayerInfo layer = {.name = step.name,
-                     .operation = step.op.label(inputs),
+                     .operation = label_of(step, inputs),
                      .shape = at_batch(step.outputs[0].shape, batch),
                      .source_layers = step.source_layers,
-                     .precision = precision_name(step.outputs[0].type),
+                     .precision = precision_name(working_type(step)),
                      .tactic = step.tactic,
-                     .multiply_adds = step.op.multiply_adds(inputs) * passes,
-                     .moved_bytes = moved_bytes(step, batch) * passes};
+                     .multiply_adds = bounded_product(step.op.multiply_adds(inputs), passes),
+                     .moved_bytes = bounded_product(moved_bytes(step, batch), passes)};
   for (const Operand& input : step.inputs) {
-    const Tensor& constant = graph.values[input.value].constant;
+    const Tensor& constant = input.constant ? input.constant : graph.values[input.value].constant;
     layer.weight_bytes += static_cast<int64_t>(constant.byte_size());
     if (!constant) layer.inputs.push_back(describe(input, batch));
   }

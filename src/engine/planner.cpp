@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "engine/arena.h"
+#include "engine/int8_storage.h"
 #include "engine/views.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/movement.h"
@@ -52,6 +53,7 @@ class Planner {
   Planner(const BatchedGraph& lowered, const Backend& backend, const PinnedTactics& pinned,
           const RuledOut& ruled_out)
       : graph_(lowered.graph),
+        int8_(store_in_int8(graph_)),
         shapes_(lowered.shapes),
         backend_(backend),
         pinned_(pinned),
@@ -83,9 +85,25 @@ class Planner {
 
  private:
   DataType storage_of(ValueId id) const {
+    return int8_[id].quantization || int8_[id].filters ? DataType::kInt8 : unquantized_storage_of(id);
+  }
+
+  DataType unquantized_storage_of(ValueId id) const {
     const Value& value = graph_.values[id];
-    if (value.constant) return backend_.stores_fp16() ? value.constant.type() : value.type;
+    if (value.constant && !int8_[id].filters)
+      return backend_.stores_fp16() ? value.constant.type() : value.type;
     return value.half && is_float(value.type) ? DataType::kFloat16 : value.type;
+  }
+
+  Quantization quantization_as(ValueId id, DataType type) const {
+    return type == DataType::kInt8 ? int8_[id].quantization : Quantization();
+  }
+
+  /// Only the type, shape and contents.
+  Operand unplaced(ValueId id) const {
+    const Layout layout = {
+        .type = storage_of(id), .shape = shapes_[id], .quantization = int8_[id].quantization};
+    return {layout, graph_.values[id].constant, true, id, int8_[id].filters, int8_[id].is_nonnegative};
   }
 
   bool is_empty(ValueId id) const { return element_count(graph_.values[id].shape) == 0; }
@@ -105,6 +123,12 @@ class Planner {
     return add_buffer(std::move(buffer), type, shapes_[id], identity_permutation(shapes_[id].size()));
   }
 
+  /// Padding the pixels of such a value, as of a picture on its way to a first layer, only adds traffic.
+  bool is_read_with_any_strides(ValueId id) const {
+    const ValueState& state = states_[id];
+    return std::ranges::count(state.demands, Order::kAny, &Need::order) == state.uses;
+  }
+
   /// A new arena buffer for a value, as `need` asks.
   Place allocate(ValueId id, const Need& need) {
     const Extents& shape = shapes_[id];
@@ -114,9 +138,12 @@ class Planner {
     const bool has_pixels =
         need.order == Order::kChannelsLast ||
         (need.order == Order::kAny && shape.size() > 2 && order == channels_last_order(shape.size()));
-    if (!has_pixels || !shape[1].is_fixed()) return {add_buffer({}, type, shape, order)};
-    const int64_t alignment = std::max<int64_t>(need.alignment, backend_.pixel_alignment() / size_of(type));
-    return {add_buffer({}, type, shape, order, alignment), true};
+    const bool is_padded = has_pixels && shape[1].is_fixed();
+    const int64_t usual = is_read_with_any_strides(id) ? 1 : backend_.pixel_alignment() / size_of(type);
+    const int64_t alignment = std::max(need.alignment, usual);
+    Place place = {add_buffer({}, type, shape, order, is_padded ? alignment : 1), is_padded};
+    place.layout.quantization = quantization_as(id, type);
+    return place;
   }
 
   bool can_read(const Layout& layout, const Need& need) const {
@@ -177,23 +204,42 @@ class Planner {
     return *chosen;
   }
 
-  void choose_tactics() {
-    const auto unplaced = [&](const ValueIds& ids) {
-      std::vector<Operand> operands;
-      for (const ValueId id : ids)
-        operands.push_back({{storage_of(id), shapes_[id]}, graph_.values[id].constant, true, id});
-      return operands;
+  /// For a quantised step that no tactic takes: it reads and writes floats, and copies do the rest.
+  Offer choose_in_floats(Step& step) const {
+    const auto dequantize = [&](Operand& operand) {
+      if (!operand.quantization && !operand.filters) return;
+      operand.type = unquantized_storage_of(operand.value);
+      if (operand.filters) operand.constant = operand.real_constant().converted(operand.type);
+      operand.quantization = {};
+      operand.filters = {};
     };
+    std::ranges::for_each(step.inputs, dequantize);
+    dequantize(step.outputs[0]);
+    Offer offer = choose(step, backend_.offers(step));
+    const auto insist = [&](const Operand& operand, Need& need) {
+      if (!int8_[operand.value].quantization) return;
+      need.type = need.type.value_or(operand.type);
+      need.is_preference = false;
+    };
+    offer.inputs.resize(std::max(offer.inputs.size(), step.inputs.size()));
+    for (size_t i = 0; i < step.inputs.size(); ++i) insist(step.inputs[i], offer.inputs[i]);
+    insist(step.outputs[0], offer.output);
+    return offer;
+  }
+
+  void choose_tactics() {
     choices_.reserve(graph_.nodes.size());
     plan_.steps.reserve(graph_.nodes.size());
     for (const Node& node : graph_.nodes) {
       std::optional<Choice>& choice = choices_.emplace_back();
       for (const ValueId input : node.inputs) ++states_[input].uses;
       if (is_view(node.op) || node.op.as<Concat>() != nullptr || is_empty(node.outputs[0])) continue;
-      Step step = {unique_name(node.name), node.op, unplaced(node.inputs), unplaced(node.outputs),
-                   plan_.max_batch};
+      Step step = {unique_name(node.name), node.op, {}, {unplaced(node.outputs[0])}, plan_.max_batch};
+      for (const ValueId input : node.inputs) step.inputs.push_back(unplaced(input));
       step.source_layers = node.source_layers;
-      Offer offer = choose(step, backend_.offers(step));
+      std::vector<Offer> offers = backend_.offers(step);
+      Offer offer =
+          offers.empty() && step.is_quantized() ? choose_in_floats(step) : choose(step, std::move(offers));
       choice = Choice{std::move(step), std::move(offer)};
       for (size_t i = 0; i < node.inputs.size(); ++i) {
         states_[node.inputs[i]].demands.push_back(choice->need(i));
@@ -239,6 +285,7 @@ class Planner {
     ValueState& state = states_[id];
     const bool narrows = size_of(place.layout.type) < size_of(storage_of(id));
     if (state.destination || (narrows && state.uses > 1)) return;
+    if (place.layout.quantization != int8_[id].quantization) return;
     if (state.wants_channels_last && !place.layout.pixel_pitch()) return;
     if (std::ranges::all_of(state.demands, [&](const Need& need) { return can_read(place.layout, need); })) {
       state.destination = place;
@@ -281,21 +328,22 @@ class Planner {
     std::vector<Layout>& layouts = states_[id].layouts;
     const Tensor& constant = graph_.values[id].constant;
     if (!constant) return layouts.at(0);
-    const DataType type = wanted.value_or(storage_of(id));
+    const DataType type = wanted.value_or(unquantized_storage_of(id));
     const auto known = std::ranges::find(layouts, type, &Layout::type);
     if (known != layouts.end()) return *known;
-    return layouts.emplace_back(
-        add_row_major_buffer({Buffer::Kind::kConstant, 0, 0, constant.converted(type)}, type, id));
+    return layouts.emplace_back(add_row_major_buffer(
+        {Buffer::Kind::kConstant, 0, 0, unplaced(id).real_constant().converted(type)}, type, id));
   }
 
   /// Makes sure that a value is at `layout`, for the sake of the layer or output called `reader`.
   void store(ValueId id, const Layout& layout, const std::string& reader) {
-    const Layout source = home_of(id, layout.type);
+    const Layout source = home_of(id, layout.quantization ? DataType::kFloat32 : layout.type);
     // Each place is filled once, so no copy can be there already.
     if (source.coincides_with(layout)) return;
     states_[id].layouts.push_back(layout);
     if (is_empty(id)) return;
-    Step copy = {unique_name(reader + "/copy"), Cast{layout.type}, {{source}}, {{layout}}, plan_.max_batch};
+    const Cast cast = {layout.quantization ? DataType::kFloat32 : layout.type};
+    Step copy = {unique_name(reader + "/copy"), cast, {{source}}, {{layout}}, plan_.max_batch};
     copy.inputs[0].value = copy.outputs[0].value = id;
     std::vector<Offer> offers = backend_.offers(copy);
     std::erase_if(offers, [&](const Offer& offer) {
@@ -310,7 +358,9 @@ class Planner {
     const Layout home = home_of(id, need.type);
     for (const Layout& layout : states_[id].layouts) {
       // A copy that was rounded for another reader will not do.
-      if (layout.type == need.type.value_or(home.type) && can_read(layout, need)) return layout;
+      const bool is_exact = layout.type == need.type.value_or(home.type) &&
+                            layout.quantization == quantization_as(id, layout.type);
+      if (is_exact && can_read(layout, need)) return layout;
     }
     store(id, allocate(id, need).layout, reader);
     return states_[id].layouts.back();
@@ -353,7 +403,13 @@ class Planner {
     const Place place = goes_straight ? *destination : allocate(node.outputs[0], need);
     static_cast<Layout&>(step.outputs[0]) = place.layout;
     step.outputs[0].is_as_preferred = can_write(place, need);
-    return plan_.steps.emplace_back(std::move(step)).outputs[0];
+    const std::string name = plan_.steps.emplace_back(std::move(step)).name;
+    if (place.layout.quantization == int8_[node.outputs[0]].quantization) return place.layout;
+    // The kernel wrote floats, which nobody may read before they are rounded.
+    states_[node.outputs[0]].layouts = {place.layout};
+    const Layout rounded = destination ? destination->layout : allocate(node.outputs[0], {}).layout;
+    store(node.outputs[0], rounded, name);
+    return rounded;
   }
 
   void schedule(const Node& node, std::optional<Choice>& choice) {
@@ -368,7 +424,8 @@ class Planner {
     }
   }
 
-  const Graph& graph_;
+  Graph graph_;
+  std::vector<Int8Storage> int8_;
   const std::vector<Extents>& shapes_;
   const Backend& backend_;
   const PinnedTactics& pinned_;

@@ -78,6 +78,7 @@ void Graph::remove_unused() {
   for (const Port& port : inputs) needed[port.value] = true;
 
   std::vector<Value> kept;
+  kept.reserve(values.size());
   ValueIds new_ids(values.size());
   for (size_t id = 0; id < values.size(); ++id) {
     new_ids[id] = static_cast<ValueId>(kept.size());

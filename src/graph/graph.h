@@ -19,11 +19,6 @@ struct Value {
   Shape shape;
   /// A floating-point value that back ends may store in FP16.
   bool half = false;
-  /// What an integer step of a quantised value means: real = scale * (stored - zero_point). Each list has one
-  /// item, or one for each position along `scale_axis`.
-  std::vector<float> scale = {1};
-  std::vector<int32_t> zero_point = {0};
-  int64_t scale_axis = 0;
   /// Empty unless the value is a constant.
   Tensor constant;
 };

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/hash.h"
+#include "base/tensorrt.h"
 #include "graph/size_checks.h"
 #include "importers/caffe/import.h"
 #include "importers/darknet/import.h"
@@ -23,6 +24,8 @@ constexpr ModelFormat kFormats[] = {
 };
 
 const ModelFormat* format_of(std::string_view bytes) {
+  // Ultralytics' engines start as a TAO model does, with a length and text.
+  if (is_tensorrt_engine(bytes)) return nullptr;
   for (const ModelFormat& format : kFormats) {
     if (format.recognises(bytes)) return &format;
   }

@@ -2,6 +2,7 @@
 #include "graph/ops/elementwise.h"
 #include "graph/ops/gathering.h"
 #include "graph/ops/movement.h"
+#include "graph/ops/quantization.h"
 #include "graph/ops/reshaping.h"
 #include "graph/size_checks.h"
 #include "passes/rules.h"
@@ -40,6 +41,8 @@ Tensor stacked_constants(const Rewriter& graph, ValueId value, int levels) {
 }  // namespace
 
 Replacement fold_constants(Rewriter& graph, const Node& node) {
+  if (node.op.as<Dequantize>() != nullptr && Dequantize::holds_weights(graph, node.inputs))
+    return std::nullopt;
   return node.op.as<Expand>() == nullptr ? evaluate_now(graph, node) : std::nullopt;
 }
 

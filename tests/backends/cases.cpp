@@ -288,6 +288,7 @@ const std::vector<Case>& tactic_cases() {
     std::vector<Case> cases = convolution_cases();
     std::ranges::move(other_cases(), std::back_inserter(cases));
     std::ranges::move(gathering_cases(), std::back_inserter(cases));
+    std::ranges::move(int8_cases(), std::back_inserter(cases));
     std::ranges::move(ordering_cases(), std::back_inserter(cases));
     std::ranges::move(transformer_cases(), std::back_inserter(cases));
     return cases;

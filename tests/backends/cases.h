@@ -19,6 +19,7 @@ inline void PrintTo(const Case& test_case, std::ostream* out) { *out << test_cas
 
 const std::vector<Case>& tactic_cases();
 std::vector<Case> gathering_cases();
+std::vector<Case> int8_cases();
 std::vector<Case> ordering_cases();
 std::vector<Case> transformer_cases();
 

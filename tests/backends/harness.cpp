@@ -5,6 +5,7 @@
 #include "engine/planner.h"
 #include "graph/evaluate.h"
 #include "graph/ops/convolution.h"
+#include "graph/ops/quantization.h"
 #include "passes/passes.h"
 
 namespace kiln::test {
@@ -21,6 +22,8 @@ struct Sample {
   int64_t batch;
   std::vector<Tensor> inputs;
   std::vector<Tensor> expected;
+  /// By output: the scale of those that are rounded to INT8, else 0.
+  std::vector<float> steps;
 };
 
 Sample make_sample(const Graph& graph, const std::vector<Shape>& shapes, int64_t batch) {
@@ -29,7 +32,28 @@ Sample make_sample(const Graph& graph, const std::vector<Shape>& shapes, int64_t
     sample.inputs.push_back(random_tensor(graph.inputs[i].type, shapes[i], 100 * batch + i));
   }
   sample.expected = evaluate(graph, sample.inputs);
+  for (const Port& port : graph.outputs) {
+    const auto producer = std::ranges::find(graph.nodes, ValueIds{port.value}, &Node::outputs);
+    const auto* rounding = producer == graph.nodes.end() ? nullptr : producer->op.as<FakeQuantize>();
+    sample.steps.push_back(rounding != nullptr ? rounding->quantization.scale : 0);
+  }
   return sample;
+}
+
+/// A result that is within `tolerance` of a tie may round the other way. Its magnitude is up to 128 steps.
+::testing::AssertionResult is_within_a_step(const Tensor& actual, const Tensor& expected, float step,
+                                            double tolerance) {
+  const std::vector<float> values = to_vector<float>(actual);
+  int64_t differing = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const float steps = std::abs(values[i] - expected.values<float>()[i]) / step;
+    if (!(steps < 1.1F))
+      return ::testing::AssertionFailure() << "element " << i << " is " << steps << " steps off";
+    differing += steps > 0.5F ? 1 : 0;
+  }
+  if (static_cast<double>(differing) <= 2 + 16 * tolerance * static_cast<double>(values.size()))
+    return ::testing::AssertionSuccess();
+  return ::testing::AssertionFailure() << differing << " of " << values.size() << " elements are a step off";
 }
 
 void expect_result(Executor& executor, const Plan& plan, const Sample& sample, double tolerance) {
@@ -47,7 +71,9 @@ void expect_result(Executor& executor, const Plan& plan, const Sample& sample, d
   executor.poison();
   executor.run(sample.batch, inputs, outputs);
   for (size_t i = 0; i < results.size(); ++i) {
-    EXPECT_TRUE(is_close(results[i], sample.expected[i], tolerance))
+    EXPECT_TRUE(sample.steps[i] > 0
+                    ? is_within_a_step(results[i], sample.expected[i], sample.steps[i], tolerance)
+                    : is_close(results[i], sample.expected[i], tolerance))
         << "output " << i << " at batch " << sample.batch;
     const std::string_view fence(static_cast<const char*>(outputs[i]) + results[i].byte_size(), kFenceBytes);
     EXPECT_EQ(fence.find_first_not_of(kFence), fence.npos) << "wrote past output " << i;
@@ -89,6 +115,29 @@ ValueId GraphWriter::conv(const Op& op, ValueId x, const Shape& weights, std::op
   ValueIds inputs = {x, random(weights, 3 / std::sqrt(static_cast<float>(fan_in))), random({channels})};
   if (skip) inputs.push_back(*skip);
   return add(op, inputs);
+}
+
+ValueId GraphWriter::int8_conv(const Conv& op, ValueId x, const Shape& weights, std::optional<ValueId> skip,
+                               bool symmetric) {
+  conv(op, x, weights, skip);
+  Node node = std::move(graph_.nodes.back());
+  graph_.nodes.pop_back();
+  std::array<Tensor, 3> parts = quantize_filters(graph_.values[node.inputs[Conv::kWeights]].constant);
+  if (!symmetric) {
+    // The extremes too, where a weight less its zero point is furthest outside INT8.
+    constexpr int8_t kZeroPoints[] = {-128, 127, 3, 0, -17};
+    for (int64_t i = 0; i < weights[0]; ++i) {
+      parts[2].values<int8_t>()[i] = kZeroPoints[i % std::size(kZeroPoints)];
+      parts[1].values<float>()[i] *= i % 2 == 0 ? 0.25F : -0.25F;
+    }
+  }
+  node.inputs[Conv::kWeights] =
+      add(Dequantize{0}, {constant(parts[0]), constant(parts[1]), constant(parts[2])});
+  return graph_.nodes.emplace_back(std::move(node)).outputs[0];
+}
+
+ValueId GraphWriter::rounded(ValueId value, Quantization quantization) {
+  return add(FakeQuantize{quantization}, {value});
 }
 
 std::set<std::string> expect_tactics_match_reference(const Backend& backend, const GraphWriter& writer,

@@ -5,7 +5,9 @@
 #include <string>
 
 #include "backends/backend.h"
+#include "base/quantization.h"
 #include "graph/graph.h"
+#include "graph/ops/convolution.h"
 #include "support/support.h"
 
 namespace kiln::test {
@@ -23,6 +25,10 @@ class GraphWriter {
   ValueId add(const Op& op, const ValueIds& inputs);
   /// A Conv or ConvTranspose with weights of this shape that keep values near 1, a bias, and maybe a skip.
   ValueId conv(const Op& op, ValueId x, const Shape& weights, std::optional<ValueId> skip = {});
+  /// The same with INT8 weights, which have zero points unless they are symmetric.
+  ValueId int8_conv(const Conv& op, ValueId x, const Shape& weights, std::optional<ValueId> skip = {},
+                    bool symmetric = true);
+  ValueId rounded(ValueId value, Quantization quantization);
   void output(ValueId value, DataType type = DataType::kFloat32) { graph_.add_output(value, type); }
 
   Graph& graph() { return graph_; }
@@ -35,7 +41,8 @@ class GraphWriter {
 };
 
 /// Plans the graph once for each tactic that any step can take, and runs it at the largest batch and at
-/// batch 1, on different data and over an arena full of NaN. Without `run` it only compiles.
+/// batch 1, on different data and over an arena full of NaN. An output that is rounded to INT8 may be
+/// a step off here and there. Without `run` it only compiles.
 /// Returns the tactics that were tried.
 std::set<std::string> expect_tactics_match_reference(const Backend& backend, const GraphWriter& writer,
                                                      bool fp16, bool run = true);

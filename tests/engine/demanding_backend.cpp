@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "graph/ops/convolution.h"
+#include "graph/ops/quantization.h"
 
 namespace kiln::test {
 namespace {
@@ -14,10 +15,12 @@ Offer offer_for(const Step& step, uint64_t seed) {
   if (step.op.as<Conv>() != nullptr) {
     Need pixels = {Order::kChannelsLast, DataType::kFloat16, 8};
     if (step.inputs[Conv::kWeights].type != DataType::kFloat16) pixels.type.reset();
+    if (step.is_quantized()) pixels.type.reset();
     return {0, {pixels, {Order::kPacked}, {Order::kPacked}, pixels}, pixels, "any"};
   }
   if (seed == 0 || step.op.as<Cast>() != nullptr) return {.tactic = "any"};
   const auto need = [&](const Operand& operand) {
+    if (!operand.holds_reals()) return Need();
     const Need needs[] = {{},
                           {},
                           {Order::kRowMajor},
@@ -26,7 +29,9 @@ Offer offer_for(const Step& step, uint64_t seed) {
                           {Order::kChannelsLast, DataType::kFloat16, 8}};
     const bool has_pixels = operand.rank() > 2 && operand.shape[1].is_fixed();
     seed = seed * 31 + product(operand.shape).at(1) + step.name.back();
-    return needs[seed % 101 % (has_pixels ? 6 : 4)];
+    Need chosen = needs[seed % 101 % (has_pixels ? 6 : 4)];
+    if (operand.quantization) chosen.type.reset();
+    return chosen;
   };
   Offer offer = {.output = need(step.outputs[0]), .tactic = "any"};
   for (const Operand& input : step.inputs) offer.inputs.push_back(need(input));
@@ -107,7 +112,7 @@ class ReferenceExecutor final : public Executor {
     auto* to = static_cast<char*>(tensor.data());
     for_each_element(operand, 1,
                      [&](const char* element, int64_t bytes) { to = std::copy_n(element, bytes, to); });
-    return tensor;
+    return operand.quantization ? dequantized(tensor, operand.quantization) : tensor;
   }
 
   void run_step(const Step& step) const {
@@ -123,7 +128,8 @@ class ReferenceExecutor final : public Executor {
 
     std::vector<Tensor> inputs(step.inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = read(step.inputs[i], offer.inputs[i]);
-    const Tensor result = step.op.evaluate(inputs)[0].converted(output.type);
+    Tensor result = step.op.evaluate(inputs)[0];
+    result = output.quantization ? quantized(result, output.quantization) : result.converted(output.type);
     KILN_CHECK(result.shape() == at_batch(output.shape, batch_));
     const auto* from = static_cast<const char*>(result.data());
     for_each_element(output, 1, [&](char* element, int64_t bytes) {
@@ -160,7 +166,11 @@ class DemandingBackend final : public Backend {
   bool stores_fp16() const override { return true; }
   int64_t pixel_alignment() const override { return seed_ % 2 == 0 ? 16 : 4; }
   std::vector<std::string> tactic_names() const override { return {"any"}; }
-  std::vector<Offer> offers(const Step& step) const override { return {offer_for(step, seed_)}; }
+  std::vector<Offer> offers(const Step& step) const override {
+    // Some back ends have no INT8 kernel but the copy.
+    if (seed_ % 3 == 0 && step.is_quantized() && step.op.as<Cast>() == nullptr) return {};
+    return {offer_for(step, seed_)};
+  }
   int64_t workspace_bytes(const Step& /*step*/) const override { return 0; }
   MachineCode compile(const Plan& /*plan*/, const MachineCode& /*known*/) const override { return {}; }
   std::unique_ptr<Program> load(const Plan& plan, const MachineCode& /*code*/) const override {

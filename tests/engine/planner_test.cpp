@@ -8,6 +8,7 @@
 #include "graph/evaluate.h"
 #include "graph/ops/convolution.h"
 #include "graph/ops/movement.h"
+#include "graph/ops/quantization.h"
 #include "graph/ops/reduction.h"
 #include "graph/ops/reshaping.h"
 #include "graph/ops/resize.h"
@@ -88,17 +89,27 @@ TEST_F(Planner, AChainNeedsRoomForTwoTensors) {
   EXPECT_EQ(finish(last, 8).arena_bytes, 2 * (3 * 4 * 4 * 8) * sizeof(Float16));
 }
 
-bool has_only_floats(const GraphWriter& writer) {
-  Graph graph = writer.graph();
+/// Rounds about half of the floating-point results, to one of three grids. Small whole numbers stay exact in
+/// FP16.
+void round_at_random(GraphWriter& writer, uint64_t seed) {
+  constexpr Quantization kGrids[] = {{1}, {1, -120}, {2, 5}};
+  std::mt19937 random(seed);
+  Graph& graph = writer.graph();
   infer_shapes(graph, writer.input_shapes());
-  return std::ranges::all_of(graph.values, is_float, &Value::type);
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    const ValueId result = node.outputs[0];
+    Node& added = graph.nodes.emplace_back(std::move(node));
+    if (!is_float(graph.values[result].type) || random() % 2 == 0) continue;
+    const ValueId exact = added.outputs[0] = graph.add_value(added.name + "/exact");
+    graph.nodes.push_back(
+        {added.name + "/rounded", FakeQuantize{kGrids[random() % std::size(kGrids)]}, {exact}, {result}});
+  }
 }
 
 TEST(RandomGraphs, ArePlannedCorrectlyForAnyNeeds) {
   for (int64_t seed = 0; seed < random_graph_count(600) && !HasFailure(); ++seed) {
-    const GraphWriter writer = random_graph(seed, 4);
-    // The back end asks for floating-point types of any operand.
-    if (!has_only_floats(writer)) continue;
+    GraphWriter writer = random_graph(seed, 4);
+    if (seed % 4 < 2) round_at_random(writer, seed);
     const Graph& graph = writer.graph();
     SCOPED_TRACE(fmt::format("seed {}\n{}", seed, to_string(graph)));
     const std::unique_ptr<Backend> backend = create_demanding_backend(seed);

@@ -109,19 +109,12 @@ TEST_F(Serialization, KeepsEverything) {
   Graph graph = example();
   infer_shapes(graph, std::vector<Shape>{{1, 2}});
   graph.metadata["labels"] = "a \"b\"\nc";
-  graph.values[1] = {.name = "flat",
-                     .source_names = {"other"},
-                     .half = true,
-                     .scale = {0.1F, 2},
-                     .zero_point = {-3},
-                     .scale_axis = 1};
+  graph.values[1] = {.name = "flat", .source_names = {"other"}, .half = true};
   const std::string text = save(graph);
   const Graph loaded = load(text);
   EXPECT_EQ(save(loaded), text);
   EXPECT_EQ(loaded.metadata, graph.metadata);
   EXPECT_TRUE(loaded.values[1].half);
-  EXPECT_EQ(loaded.values[1].scale, (std::vector{0.1F, 2.0F}));
-  EXPECT_EQ(loaded.values[1].zero_point, std::vector{-3});
   EXPECT_EQ(loaded.nodes[2].op.as<Unary>()->activation.beta, INFINITY);
   EXPECT_TRUE(
       is_close(evaluate(loaded, std::vector{floats({1, 2}, {1, -20})})[0], floats({1, 2}, {11, 0}), 0));

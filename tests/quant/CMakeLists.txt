@@ -1,3 +1,6 @@
 kiln_add_test(quant
   SOURCES measures_test.cpp verify_test.cpp ../engine/demanding_backend.cpp
   USES kiln_builder kiln_harness)
+foreach(folder data placement ranges tables)
+  add_subdirectory(${folder})
+endforeach()

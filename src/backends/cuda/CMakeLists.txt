@@ -1,6 +1,6 @@
 set(kernels
   arguments.h common.cuh depthwise_conv.cuh elementwise.cuh gathering.cuh math.cuh matmul.cuh mma_matmul.cuh
-    ordering.cuh plain_conv.cuh pool.cuh product.cuh reduce.cuh resample.cuh sampling.cuh suppression.cuh
+    ordering.cuh plain_conv.cuh pool.cuh product.cuh quantized.cuh reduce.cuh resample.cuh sampling.cuh suppression.cuh
     tensor.cuh transpose.cuh
   hopper/async.cuh hopper/epilogue.cuh hopper/gemm_conv.cuh hopper/patch_conv.cuh hopper/stem_conv.cuh
   hopper/wgmma.cuh)
@@ -14,6 +14,6 @@ kiln_add_module(cuda
     backend.cpp compiler.cpp driver.cpp gpu.cpp kernel_writer.cpp nvrtc.cpp runtime.cpp tensor_map.cpp walk.cpp
     ${CMAKE_CURRENT_BINARY_DIR}/headers.cpp
     tactics/depthwise_conv.cpp tactics/elementwise.cpp tactics/gathering.cpp tactics/gemm_conv.cpp
-    tactics/hopper.cpp tactics/lookup.cpp tactics/ordering.cpp tactics/patch_conv.cpp tactics/product.cpp
+    tactics/hopper.cpp tactics/hopper_weights.cpp tactics/lookup.cpp tactics/ordering.cpp tactics/patch_conv.cpp tactics/product.cpp
     tactics/reduction.cpp tactics/sampling.cpp tactics/stem_conv.cpp tactics/suppression.cpp
   USES kiln_backends ${CMAKE_DL_LIBS})

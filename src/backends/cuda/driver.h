@@ -21,7 +21,7 @@ enum class DeviceAttribute { kMultiprocessors = 16, kMajorVersion = 75, kMinorVe
 enum class FunctionAttribute { kMaxDynamicSharedBytes = 8 };
 enum class StreamFlags { kNonBlocking = 1 };
 enum class CaptureMode { kRelaxed = 2 };
-enum class MapType { kFloat16 = 6 };
+enum class MapType { kUint8 = 0, kFloat16 = 6 };
 enum class MapInterleave { kNone };
 enum class MapSwizzle { kNone, k32Bytes, k64Bytes, k128Bytes };
 enum class MapPromotion { k128Bytes = 2 };

@@ -8,7 +8,7 @@
 namespace kiln::cuda {
 namespace {
 
-std::string_view device_type(DataType type) {
+std::string_view plain_type(DataType type) {
   switch (type) {
     case DataType::kFloat32: return "float";
     case DataType::kFloat16: return "Half";
@@ -41,6 +41,10 @@ bool is_huge(const Operand& operand, int64_t batch) {
 
 }  // namespace
 
+std::string_view element_type(const Layout& layout) {
+  return layout.quantization ? "Quantized" : plain_type(layout.type);
+}
+
 std::string spell(Extent extent) { return fmt::format("Extent{{{}, {}}}", extent.fixed, extent.per_sample); }
 
 std::string spell(float value) {
@@ -60,8 +64,8 @@ std::string spell(Layout layout, Lanes lanes, bool vectors) {
   for (size_t axis = 0; axis < layout.rank(); ++axis) {
     if (layout.shape[axis] == Extent(1)) layout.strides[axis] = axis == lanes.axis ? 1 : 0;
   }
-  return fmt::format("Layout<{}, {}>{{.strides = {}, .lane_axis = {}, .vectors = {}}}",
-                     device_type(layout.type), layout.rank(), spell_all(layout.strides), lanes.axis, vectors);
+  return fmt::format("Layout<{}, {}>{{.strides = {}, .lane_axis = {}, .vectors = {}}}", element_type(layout),
+                     layout.rank(), spell_all(layout.strides), lanes.axis, vectors);
 }
 
 std::string math_function(std::string_view name) {
@@ -75,7 +79,7 @@ std::string math_function(std::string_view name) {
 }
 
 std::string spell(const Activation& activation, std::string_view operand, DataType stored) {
-  const bool may_be_rough = activation.function == UnaryFunction::kSilu && stored == DataType::kFloat16;
+  const bool may_be_rough = activation.function == UnaryFunction::kSilu && size_of(stored) < sizeof(float);
   return fmt::format("{}{}({}, {{{}, {}}})", math_function(activation.name()),
                      may_be_rough ? "_for_fp16" : "", operand, spell(activation.alpha),
                      spell(activation.beta));

@@ -19,6 +19,7 @@
 namespace kiln::cuda {
 
 // Values as device code spells them.
+std::string_view element_type(const Layout& layout);
 std::string spell(Extent extent);
 std::string spell(float value);
 std::string spell(const Walk& walk);

@@ -205,13 +205,18 @@ class CudaExecutor final : public Executor {
     return buffers_[layout.buffer] + layout.offset.at(batch_) * static_cast<int64_t>(size_of(layout.type));
   }
 
+  Address argument_for(const Layout& layout) const {
+    const auto [scale, zero_point] = layout.quantization;
+    return {address_of(layout), scale, layout.quantization ? 1 / scale : 0, static_cast<float>(zero_point)};
+  }
+
   void launch(size_t index) const {
     const Step& step = plan_.steps[index];
     const LoadedKernel& kernel = program_.kernel(index);
     KILN_CHECK(step.inputs.size() <= kMaxInputs);
     Arguments arguments = {
-        .output = address_of(step.outputs[0]), .batch = static_cast<int>(batch_), .workspace = workspace_};
-    for (size_t i = 0; i < step.inputs.size(); ++i) arguments.inputs[i] = address_of(step.inputs[i]);
+        .output = argument_for(step.outputs[0]), .batch = static_cast<int>(batch_), .workspace = workspace_};
+    for (size_t i = 0; i < step.inputs.size(); ++i) arguments.inputs[i] = argument_for(step.inputs[i]);
     std::ranges::copy(kernel.tables, arguments.tables);
 
     with_subject(fmt::format("{} '{}' ({})", step.op.name(), step.name, step.tactic), [&] {

@@ -13,30 +13,31 @@ struct Dimensions {
   std::vector<uint64_t> sizes;
   /// In bytes, for each axis after the first.
   std::vector<uint64_t> pitches;
+  int64_t element_bytes;
 
-  Dimensions(const PlacedImage& image, bool as_rows) {
+  Dimensions(const PlacedImage& image, bool as_rows) : element_bytes(size_of(image.layout.type)) {
     const Shape shape = at_batch(image.layout.shape, image.batch);
     sizes = {static_cast<uint64_t>(shape[1])};
     // A lone pixel has no pitch of its own, but the driver wants a valid one.
-    uint64_t pitch = round_up(image.layout.pixel_pitch().value() * sizeof(Float16), kVectorBytes);
+    uint64_t pitch = round_up(image.layout.pixel_pitch().value() * element_bytes, kVectorBytes);
     for (const int64_t size :
          as_rows ? Ints{shape[0] * shape[2] * shape[3]} : Ints{shape[3], shape[2], shape[0]}) {
       sizes.push_back(size);
       pitches.push_back(std::exchange(pitch, pitch * size));
     }
   }
-};
 
-MapSwizzle swizzle_of(const Box& box) {
-  KILN_CHECK(box.channels == 16 || box.channels == 32 || box.channels == 64);
-  return box.channels == 16   ? MapSwizzle::k32Bytes
-         : box.channels == 32 ? MapSwizzle::k64Bytes
-                              : MapSwizzle::k128Bytes;
-}
+  MapType type() const { return element_bytes == 1 ? MapType::kUint8 : MapType::kFloat16; }
+  MapSwizzle swizzle_of(const Box& box) const {
+    const int64_t bytes = box.channels * element_bytes;
+    KILN_CHECK(bytes == 32 || bytes == 64 || bytes == 128);
+    return bytes == 32 ? MapSwizzle::k32Bytes : bytes == 64 ? MapSwizzle::k64Bytes : MapSwizzle::k128Bytes;
+  }
+};
 
 /// Drivers up to CUDA 13.1 set a bit that is only right for tensors of 128 KiB or more.
 void correct(TensorMap& map, const Dimensions& dimensions) {
-  uint64_t bytes = dimensions.sizes[0] * sizeof(Float16);
+  uint64_t bytes = dimensions.sizes[0] * dimensions.element_bytes;
   for (size_t i = 0; i < dimensions.pitches.size(); ++i)
     bytes += (dimensions.sizes[i + 1] - 1) * dimensions.pitches[i];
   if (driver_version() <= 13010 && bytes < 128 * 1024) map.opaque[1] &= ~(uint64_t{1} << 21);
@@ -47,9 +48,10 @@ TensorMap map_tiled(const PlacedImage& image, const Box& box, bool as_rows) {
   const uint32_t sides[] = {static_cast<uint32_t>(box.channels), static_cast<uint32_t>(box.width),
                             static_cast<uint32_t>(box.height), 1};
   TensorMap map = {};
-  driver().map_tiled(&map, MapType::kFloat16, dimensions.sizes.size(), image.address, dimensions.sizes.data(),
-                     dimensions.pitches.data(), sides, kUnitStrides, MapInterleave::kNone, swizzle_of(box),
-                     MapPromotion::k128Bytes, MapFill::kZeros);
+  driver().map_tiled(&map, dimensions.type(), dimensions.sizes.size(), image.address.data,
+                     dimensions.sizes.data(), dimensions.pitches.data(), sides, kUnitStrides,
+                     MapInterleave::kNone, dimensions.swizzle_of(box), MapPromotion::k128Bytes,
+                     MapFill::kZeros);
   correct(map, dimensions);
   return map;
 }
@@ -72,10 +74,10 @@ TensorMap map_im2col(const PlacedImage& image, const Box& box, const Geometry& g
   const int upper[] = {static_cast<int>(upper_corner(x)), static_cast<int>(upper_corner(y))};
   const uint32_t strides[] = {1, static_cast<uint32_t>(x.stride), static_cast<uint32_t>(y.stride), 1};
   TensorMap map = {};
-  driver().map_im2col(&map, MapType::kFloat16, dimensions.sizes.size(), image.address,
+  driver().map_im2col(&map, dimensions.type(), dimensions.sizes.size(), image.address.data,
                       dimensions.sizes.data(), dimensions.pitches.data(), lower, upper, box.channels,
-                      box.width, strides, MapInterleave::kNone, swizzle_of(box), MapPromotion::k128Bytes,
-                      MapFill::kZeros);
+                      box.width, strides, MapInterleave::kNone, dimensions.swizzle_of(box),
+                      MapPromotion::k128Bytes, MapFill::kZeros);
   correct(map, dimensions);
   return map;
 }

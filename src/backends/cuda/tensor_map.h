@@ -1,5 +1,5 @@
-// Describes channels-last FP16 tensors to Hopper's copy engine. Their pixels are 16-byte aligned, and a box
-// is swizzled by its width, of 16, 32 or 64 channels.
+// Describes channels-last FP16 and INT8 tensors to Hopper's copy engine. Their pixels are 16-byte aligned,
+// and a box is swizzled by its width, of 32, 64 or 128 bytes.
 #pragma once
 
 #include "backends/cuda/kernels/arguments.h"
@@ -20,7 +20,7 @@ struct Box {
 /// A 4-D layout, with its place in the device's memory and the batch of a launch.
 struct PlacedImage {
   const Layout& layout;
-  void* address;
+  const Address& address;
   int64_t batch;
 };
 

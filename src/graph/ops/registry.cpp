@@ -10,6 +10,7 @@
 #include "graph/ops/normalization.h"
 #include "graph/ops/ordering.h"
 #include "graph/ops/prior_box.h"
+#include "graph/ops/quantization.h"
 #include "graph/ops/reduction.h"
 #include "graph/ops/reshaping.h"
 #include "graph/ops/resize.h"
@@ -29,9 +30,11 @@ std::span<const Op> Op::all() {
       Conv{},
       ConvTranspose{},
       CumSum{},
+      Dequantize{},
       DetectionOutput{},
       Einsum{},
       Expand{},
+      FakeQuantize{},
       Flatten{},
       Gather{},
       GatherElements{},
@@ -43,6 +46,7 @@ std::span<const Op> Op::all() {
       Pad{},
       Pool{},
       PriorBox{},
+      Quantize{},
       Reduce{},
       Reorg{},
       Reshape{},

@@ -4,12 +4,21 @@
 namespace kiln::cuda {
 
 constexpr int kMaxInputs = 4;
-constexpr int kMaxTables = 2;
+constexpr int kMaxTables = 3;
 
-/// Each pointer is to its operand's first element. All else is a constant in the kernel's Config.
+/// An operand's first element and, if it is quantised, what its integers stand for. Those numbers are no
+/// constants, so that layers of one shape share a kernel.
+struct Address {
+  void* data;
+  float scale;
+  float inverse_scale;
+  float zero_point;
+};
+
+/// All else is a constant in the kernel's Config.
 struct Arguments {
-  void* output;
-  void* inputs[kMaxInputs];
+  Address output;
+  Address inputs[kMaxInputs];
   /// What the tactic prepared at load, such as packed weights.
   void* tables[kMaxTables];
   int batch;
@@ -21,7 +30,7 @@ struct Arguments {
 
 /// The positions in Arguments::inputs of a convolution's operands, and in Arguments::tables of those packed.
 enum ConvInput { kConvData, kConvWeights, kConvBias, kConvSkip };
-enum ConvTable { kWeightTable, kBiasTable };
+enum ConvTable { kWeightTable, kBiasTable, kScaleTable };
 enum ResampleTable { kSourceTable, kFactorTable };
 
 /// The driver's description of a tensor to the copy engine (TMA).

@@ -76,7 +76,8 @@ struct ConvProblem {
 template <class Config>
 KILN_INLINE void plain_conv(const Arguments& arguments) {
   const int batch = arguments.batch;
-  void* weights = Config::kWeightsArePacked ? arguments.tables[kWeightTable] : arguments.inputs[kConvWeights];
+  void* weights =
+      Config::kWeightsArePacked ? arguments.tables[kWeightTable] : arguments.inputs[kConvWeights].data;
   multiply<Config>(ConvProblem<Config>{{arguments.inputs[kConvData], batch},
                                        {weights, batch},
                                        {arguments.inputs[kConvBias], batch},

@@ -19,6 +19,24 @@ KILN_INLINE int counted_taps(WindowAxis axis, Index output_index) {
   return count;
 }
 
+template <int kLanes>
+KILN_INLINE void keep_larger(Array<float, kLanes>& total, const Array<float, kLanes>& values) {
+#pragma unroll
+  for (int lane = 0; lane < kLanes; ++lane) total[lane] = math::max(total[lane], values[lane]);
+}
+
+template <int kLanes>
+KILN_INLINE void keep_larger(Array<Quantized, kLanes>& total, const Array<Quantized, kLanes>& values) {
+  uint32_t totals[ceil_div(kLanes, 4)] = {};
+  uint32_t words[ceil_div(kLanes, 4)] = {};
+  memcpy(totals, &total, kLanes);
+  memcpy(words, &values, kLanes);
+#pragma unroll
+  for (int i = 0; i < ceil_div(kLanes, 4); ++i) totals[i] = __vmaxs4(totals[i], words[i]);
+  memcpy(&total, totals, kLanes);
+}
+
+/// Config::Value is float, or Quantized for a maximum that keeps its input's scale.
 template <class Config>
 KILN_INLINE void pool(const Arguments& arguments) {
   constexpr int kLanes = Config::kWalk.lanes;
@@ -27,7 +45,7 @@ KILN_INLINE void pool(const Arguments& arguments) {
     constexpr WindowAxis kY = Config::kHeightAxis;
     constexpr WindowAxis kX = Config::kWidthAxis;
     const Tensor<Config::kInput> input(arguments.inputs[0], arguments.batch);
-    auto total = splat<kLanes>(Config::kIsMaximum ? -math::infinity() : 0.0F);
+    auto total = splat<kLanes>(Config::neutral());
     for (Index i = 0; i < kZ.kernel; ++i) {
 #pragma unroll(kY.kernel* kX.kernel <= 25 ? kY.kernel : 1)
       for (Index j = 0; j < kY.kernel; ++j) {
@@ -38,12 +56,13 @@ KILN_INLINE void pool(const Arguments& arguments) {
           const Index x = kX.position(at[kWidth], k);
           const bool inside = kZ.contains(z) && kY.contains(y) && kX.contains(x);
           // No branch, so that all loads are in flight together.
-          const auto values = input.template load<float, kLanes>(
+          const auto values = input.template load<typename Config::Value, kLanes>(
               input.offset(at[kSample], at[kChannel], z, y, x), inside ? kLanes : 0);
+          if constexpr (Config::kIsMaximum) {
+            if (inside) keep_larger(total, values);
+          } else {
 #pragma unroll
-          for (int lane = 0; lane < kLanes; ++lane) {
-            if (!Config::kIsMaximum) total[lane] += values[lane];
-            if (Config::kIsMaximum && inside) total[lane] = math::max(total[lane], values[lane]);
+            for (int lane = 0; lane < kLanes; ++lane) total[lane] += values[lane];
           }
         }
       }

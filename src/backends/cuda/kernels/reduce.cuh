@@ -152,8 +152,8 @@ KILN_INLINE void standardize(const Arguments& arguments) {
 #pragma unroll
   for (int lane = 0; lane < line.kLanes; ++lane)
     factor[lane] = rsqrtf(factor[lane] / length + Config::epsilon());
-  const float* scale = static_cast<const float*>(arguments.inputs[1]);
-  const float* bias = static_cast<const float*>(arguments.inputs[2]);
+  const float* scale = static_cast<const float*>(arguments.inputs[1].data);
+  const float* bias = static_cast<const float*>(arguments.inputs[2].data);
   line.store_each([&](float x, int lane, Index place) {
     return (x - mean[lane]) * factor[lane] * (Config::kHasScale ? scale[place] : 1) +
            (Config::kHasBias ? bias[place] : 0);

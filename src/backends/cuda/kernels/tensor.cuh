@@ -2,7 +2,7 @@
 // elements along one axis: its lanes.
 #pragma once
 
-#include "common.cuh"
+#include "quantized.cuh"
 
 namespace kiln::cuda {
 
@@ -70,13 +70,34 @@ struct Layout {
   bool vectors;
 };
 
+/// If its elements are Quantized, load() and store() convert from and to real numbers.
 template <auto kLayout>
 class Tensor {
  public:
   using Element = typename decltype(kLayout)::Element;
 
-  KILN_INLINE Tensor(void* data, int batch) : data_(static_cast<Element*>(data)), batch_(batch) {
-    __builtin_assume(__isGlobal(data));
+  static constexpr bool kIsQuantized = kIsSame<Element, Quantized>;
+
+  KILN_INLINE Tensor(const Address& address, int batch)
+      : data_(static_cast<Element*>(address.data)), address_(address), batch_(batch) {
+    __builtin_assume(__isGlobal(address.data));
+  }
+  KILN_INLINE Tensor(void* table, int batch) : Tensor(Address{table}, batch) {}
+
+  /// The element that stands for 0.
+  KILN_INLINE Element zero() const {
+    if constexpr (kIsQuantized) return {int8_t(address_.zero_point)};
+    return {};
+  }
+
+  /// Elements as numbers that are in proportion to the real ones.
+  template <int kLanes>
+  KILN_INLINE auto unscaled(const Array<Element, kLanes>& stored) const {
+    if constexpr (kIsQuantized) {
+      return steps_of(stored, address_.zero_point);
+    } else {
+      return stored;
+    }
   }
 
   KILN_INLINE Index stride(int axis) const {
@@ -101,7 +122,7 @@ class Tensor {
   /// Lanes from `count` on are zero. In a layout of vectors, all lanes exist or none does.
   template <class Value, int kLanes>
   KILN_INLINE Array<Value, kLanes> load(Index offset, Index count = kLanes) const {
-    Array<Element, kLanes> stored = {};
+    Array<Element, kLanes> stored = splat<kLanes>(zero());
     if constexpr (kLayout.vectors) {
       if (count > 0) stored = load_vector<kLanes>(data_ + offset);
     } else {
@@ -110,12 +131,21 @@ class Tensor {
         if (i < count) stored[i] = data_[offset + i * lane_stride()];
       }
     }
-    return convert<Value>(stored);
+    if constexpr (kIsQuantized && !kIsSame<Value, Element>) {
+      return convert<Value>(dequantize(stored, address_));
+    } else {
+      return convert<Value>(stored);
+    }
   }
 
   template <class Value, int kLanes>
   KILN_INLINE void store(Index offset, const Array<Value, kLanes>& values, Index count = kLanes) const {
-    const Array<Element, kLanes> stored = convert<Element>(values);
+    Array<Element, kLanes> stored;
+    if constexpr (kIsQuantized && !kIsSame<Value, Element>) {
+      stored = quantize(convert<float>(values), address_);
+    } else {
+      stored = convert<Element>(values);
+    }
     if constexpr (kLayout.vectors) {
       if (count > 0) store_vector(data_ + offset, stored);
     } else {
@@ -128,6 +158,7 @@ class Tensor {
 
  private:
   Element* data_;
+  Address address_;
   int batch_;
 };
 

@@ -13,8 +13,8 @@ KILN_INLINE void transpose(const Arguments& arguments) {
   constexpr int kWriteAxis = Config::kOutput.lane_axis;
   constexpr int kSide = kWarpSize;
   constexpr int kWarps = Config::kThreads / kWarpSize;
-  using Element = typename Tensor<Config::kOutput>::Element;
-  __shared__ Element tile[kSide][kSide + 1];
+  using Cell = Array<typename Config::Value, 1>;
+  __shared__ Cell tile[kSide][kSide + 1];
 
   begin_kernel();
   const Tensor<Config::kInput> input(arguments.inputs[0], arguments.batch);
@@ -35,13 +35,14 @@ KILN_INLINE void transpose(const Arguments& arguments) {
   const int warp = threadIdx.x / kWarpSize;
 #pragma unroll
   for (int row = 0; row < kSide; row += kWarps) {
-    visit(lane, row + warp,
-          [&](Element& cell, const auto& at) { cell = convert<Element>(input[input.offset(at)]); });
+    visit(lane, row + warp, [&](Cell& cell, const auto& at) {
+      cell = input.template load<typename Config::Value, 1>(input.offset(at));
+    });
   }
   __syncthreads();
 #pragma unroll
   for (int row = 0; row < kSide; row += kWarps) {
-    visit(row + warp, lane, [&](Element& cell, const auto& at) { output[output.offset(at)] = cell; });
+    visit(row + warp, lane, [&](Cell& cell, const auto& at) { output.store(output.offset(at), cell); });
   }
 }
 

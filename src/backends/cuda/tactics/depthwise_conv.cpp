@@ -71,9 +71,8 @@ Kernel make(const Step& step, const Tile& tile) {
   writer.window(conv.geometry);
   writer.epilogue(conv.epilogue, conv.has_skip, step.outputs[0].type);
   Kernel kernel = writer.finish(walk_tiles(conv, tile));
-  kernel.pack = [=, weights = step.inputs[Conv::kWeights].constant,
-                 bias = step.inputs[Conv::kBias].constant] {
-    const std::vector<float> values = to_vector<float>(weights);
+  kernel.pack = [=, weights = step.inputs[Conv::kWeights], bias = step.inputs[Conv::kBias].constant] {
+    const std::vector<float> values = to_vector<float>(weights.real_constant());
     Tensor packed(DataType::kFloat32, {taps, padded_channels});
     for (int64_t i = 0; i < std::ssize(values); ++i)
       packed.values<float>()[i % taps * padded_channels + i / taps] = values[i];
@@ -88,7 +87,7 @@ void add_depthwise_conv_tactics(Table& table, const Target& target) {
   for (const Tile& tile : kTiles) {
     table.add({fmt::format("depthwise_{}x{}x{}", tile.height, tile.width, tile.channels),
                [=](const Step& step) { return offer(step, tile, target); },
-               [=](const Step& step) { return make(step, tile); }});
+               [=](const Step& step) { return make(step, tile); }, Takes::kBoth});
   }
 }
 

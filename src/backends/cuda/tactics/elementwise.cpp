@@ -31,7 +31,11 @@ Kernel make_elementwise(const Step& step) {
   for (const Layout& input : std::span(layouts).subspan(1)) inputs.push_back(spell(input, walk.lanes()));
 
   KernelWriter writer(step, "elementwise.cuh", "elementwise");
-  writer.value_type(std::ranges::any_of(step.inputs, is_float, &Operand::type));
+  if (step.op.as<Cast>() != nullptr && keeps_quantization(step)) {
+    writer.type("Value", "Quantized");
+  } else {
+    writer.value_type(std::ranges::any_of(step.inputs, &Operand::holds_reals));
+  }
   writer.constant("kOutput", spell(layouts[0], walk.lanes()));
   writer.type("Inputs", fmt::format("InputLayouts<{}>", fmt::join(inputs, ", ")));
   writer.function("Value compute(const Value* x)", formula(step));
@@ -55,6 +59,8 @@ Kernel make_copy(const Step& step) {
   for (const size_t axis : {read.axis, write.axis})
     tiles.steps[axis] = ceil_div(shape[axis].fixed, kTileSide);
   KernelWriter writer(step, "transpose.cuh", "transpose");
+  const bool rounds = layouts[0].quantization && !keeps_quantization(step);
+  writer.type("Value", rounds ? "float" : element_type(layouts[0]));
   writer.constant("kTiles", spell(tiles));
   writer.constant("kInput", spell(layouts[1], read));
   writer.constant("kOutput", spell(layouts[0], write));
@@ -66,8 +72,8 @@ Kernel make_copy(const Step& step) {
 }  // namespace
 
 void add_elementwise_tactics(Table& table, const Target& target) {
-  table.add(only_tactic<Unary, Binary, Where>("elementwise", target, make_elementwise));
-  table.add(only_tactic<Cast>("copy", target, make_copy));
+  table.add(only_tactic<Unary, Binary, Where>("elementwise", target, make_elementwise, Takes::kBoth));
+  table.add(only_tactic<Cast>("copy", target, make_copy, Takes::kBoth));
 }
 
 }  // namespace kiln::cuda

@@ -1,5 +1,7 @@
-// What the wgmma convolutions share: their operands, their packed weights and their epilogue.
+// What the wgmma convolutions share: their operands and their epilogue.
 #pragma once
+
+#include <numeric>
 
 #include "backends/cuda/tactics/conv_problem.h"
 #include "backends/cuda/tactics/tactics.h"
@@ -10,10 +12,12 @@ namespace kiln::cuda::hopper {
 constexpr int kWarpSize = 32;
 constexpr int kWarpgroupSize = 128;
 constexpr int64_t kMmaRows = 64;
-constexpr int64_t kMmaTerms = 16;
+/// Of one row of an operand.
+constexpr int64_t kMmaBytes = 32;
 constexpr int64_t kHalfBytes = sizeof(Float16);
 /// Of a tile that is a rectangle of pixels.
 constexpr int64_t kImageTileWidth = 8;
+constexpr int64_t kWidestBoxBytes = 128;
 /// A swizzle pattern starts on a multiple of this.
 constexpr int64_t kSwizzleAlignment = 1024;
 /// What a block needs beside its tiles: room to align them, and barriers.
@@ -30,43 +34,37 @@ struct GroupTile {
   /// Of kMmaRows pixels.
   int64_t row_blocks;
   int64_t columns;
+  /// Of one output in shared memory.
+  int64_t staged_bytes = kHalfBytes;
 
   int64_t rows() const { return row_blocks * kMmaRows; }
   int64_t image_height() const { return rows() / kImageTileWidth; }
-  int64_t staging_bytes() const { return rows() * columns * kHalfBytes; }
-  int64_t box_columns() const { return columns % 64 == 0 ? 64 : 32; }
-  /// On the tensor cores, for so many terms of its sums. Narrow tiles wait for their inputs instead.
-  int64_t product_cycles(int64_t terms) const {
-    return row_blocks * terms / kMmaTerms * std::max(columns / 2, 16 + columns / 4);
+  int64_t staging_bytes() const { return rows() * columns * staged_bytes; }
+  int64_t box_columns() const { return std::gcd(columns, kWidestBoxBytes / staged_bytes); }
+  /// On the tensor cores, for so many bytes of terms. Narrow tiles wait for their inputs instead.
+  int64_t product_cycles(int64_t bytes) const {
+    return row_blocks * bytes / kMmaBytes * std::max(columns / 2, 16 + columns / 4);
   }
   /// As rectangles of pixels, how many cover the output.
   int64_t image_tiles(const ConvProblem& conv, int64_t batch) const;
 };
 
-/// The step's sizes, if it is a convolution in FP16 that tensor maps can address.
+/// The size of an input or weight of a step that problem_of() accepts, and GroupTile::staged_bytes.
+inline int64_t term_bytes(const Step& step) { return size_of(step.inputs[Conv::kWeights].type); }
+inline int64_t staged_bytes(const Step& step) { return step.outputs[0].quantization ? 1 : kHalfBytes; }
+
+/// The step's sizes, if it is a convolution in FP16 or INT8 that tensor maps can address.
 std::optional<ConvProblem> problem_of(const Step& step);
 
 /// The copy engine needs pixels on 16 bytes. It also stores whole runs of 16 bytes, and so would overwrite
 /// the neighbour of a part of a Concat that ends in between; the kernels write such an output by hand.
-Offer make_offer(double microseconds);
+Offer make_offer(const Step& step, double microseconds);
 
-/// The constants that kernels/hopper/epilogue.cuh needs.
-void write_common(KernelWriter& writer, const Step& step, const ConvProblem& conv, const GroupTile& tile);
+/// The constants that kernels/hopper/epilogue.cuh needs. `terms` is the type that the tensor cores read.
+void write_common(KernelWriter& writer, const Step& step, const GroupTile& tile, DataType terms);
 
 /// Maps of the output and the skip, made by `map`.
 TensorMaps map_epilogue(const Step& step, const Arguments& arguments, const Box& box,
                         TensorMap (*map)(const PlacedImage&, const Box&));
-
-/// The weights as the tensor cores read them from shared memory, so that one plain copy brings a step's.
-struct WeightOrder {
-  int64_t tile_columns;
-  int64_t steps;
-  /// 16, 32 or 64.
-  int64_t step_terms;
-  /// Where in the sum a filter's first channel under a tap is. Its other channels follow.
-  std::function<int64_t(int64_t filter, int64_t tap)> first_term;
-};
-/// For Kernel::pack.
-std::function<std::vector<Tensor>()> packer(const Step& step, WeightOrder order);
 
 }  // namespace kiln::cuda::hopper

@@ -25,13 +25,18 @@ Kernel make_resample(const Step& step, const std::vector<std::optional<ResizeTap
   if (!axes[walk.lanes().axis]) walk.widen(output.type);
 
   KernelWriter writer(step, "resample.cuh", "resample");
-  writer.value_type(is_float(input.type));
+  if (step.op.as<Resize>() != nullptr && all.count == 1 && keeps_quantization(step)) {
+    writer.type("Value", "Quantized");
+    writer.function("Value fill()", "{}");
+  } else {
+    writer.value_type(input.holds_reals());
+    writer.function("Value fill()", fmt::format("convert<Value>({})", spell(fill)));
+  }
   writer.constant("kInput", spell(input, walk.lanes()));
   writer.constant("kOutput", spell(output, walk.lanes()));
   writer.number("kRank", std::ssize(axes));
   writer.number("kTaps", all.count);
   writer.constant("kTables", fmt::format("Array<AxisTable, kRank>{{{}}}", fmt::join(tables, ", ")));
-  writer.function("Value fill()", fmt::format("convert<Value>({})", spell(fill)));
   Kernel kernel = writer.finish(walk);
   kernel.pack = [all] {
     return std::vector{make_tensor({std::ssize(all.indices)}, all.indices),
@@ -64,8 +69,8 @@ Kernel make_pad(const Step& step) {
 }  // namespace
 
 void add_lookup_tactics(Table& table, const Target& target) {
-  table.add(only_tactic<Resize>("resize", target, make_resize));
-  table.add(only_tactic<Pad>("pad", target, make_pad));
+  table.add(only_tactic<Resize>("resize", target, make_resize, Takes::kBoth));
+  table.add(only_tactic<Pad>("pad", target, make_pad, Takes::kBoth));
 }
 
 }  // namespace kiln::cuda

@@ -143,7 +143,10 @@ Kernel make_conv(const Step& step, const Tile& tile) {
   const Layout stored = weights_layout(step, conv);
   // Packing puts the channels innermost, as they are in the input.
   const Ints packed_order = {0, 1, 3, 2};
-  const Layout weights = constant ? Layout::dense(constant.type(), stored.shape, packed_order) : stored;
+  // The arithmetic is FP32, so INT8 weights are unpacked to that.
+  const Operand& operand = step.inputs[Conv::kWeights];
+  const DataType packed_type = operand.filters ? DataType::kFloat32 : constant.type();
+  const Layout weights = constant ? Layout::dense(packed_type, stored.shape, packed_order) : stored;
   const auto spell_channels = [&](const Layout& layout, size_t axis, int64_t group_size) {
     return spell(layout, {axis}, group_size % kLanes == 0 && has_vectors(layout, {axis, kLanes}));
   };
@@ -169,9 +172,9 @@ Kernel make_conv(const Step& step, const Tile& tile) {
   writer.epilogue(conv.epilogue, conv.has_skip, output.type);
   Kernel kernel = finish_product(writer, step, tile);
   if (constant) {
-    kernel.pack = [constant, source = stored.transposed(packed_order)] {
-      Tensor packed(constant.type(), at_batch(source.shape, 1));
-      copy_strided(constant, 0, at_batch(source.strides, 1), packed);
+    kernel.pack = [operand, packed_type, source = stored.transposed(packed_order)] {
+      Tensor packed(packed_type, at_batch(source.shape, 1));
+      copy_strided(operand.real_constant(), 0, at_batch(source.strides, 1), packed);
       return std::vector{packed};
     };
   }
@@ -203,7 +206,7 @@ void add_product_tactics(Table& table, const Target& target) {
     table.add({fmt::format("matmul_{}x{}", tile.rows, tile.columns), offer_matmul,
                [=](const Step& step) { return make_matmul(step, tile); }});
     table.add({fmt::format("plain_conv_{}x{}", tile.rows, tile.columns), offer_conv,
-               [=](const Step& step) { return make_conv(step, tile); }});
+               [=](const Step& step) { return make_conv(step, tile); }, Takes::kBoth});
   }
 }
 

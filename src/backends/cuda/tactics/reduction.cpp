@@ -17,7 +17,11 @@ Kernel make_pool(const Step& step) {
   writer.constant("kInput", spell(as_image(step.inputs[0]), walk.lanes()));
   writer.constant("kOutput", spell(output, walk.lanes()));
   writer.window(pool.geometry(step.input_shape(0)));
-  writer.flag("kIsMaximum", pool.kind == PoolKind::kMax);
+  const bool is_maximum = pool.kind == PoolKind::kMax;
+  const bool picks_integers = is_maximum && keeps_quantization(step);
+  writer.flag("kIsMaximum", is_maximum);
+  writer.type("Value", picks_integers ? "Quantized" : "float");
+  writer.function("Value neutral()", picks_integers ? "{-128}" : is_maximum ? "-math::infinity()" : "0");
   writer.flag("kCountsPadding", pool.count_include_pad);
   return writer.finish(walk);
 }
@@ -44,7 +48,7 @@ Kernel finish_lines(KernelWriter& writer, const Step& step, const std::function<
   if (!contiguous) lines.widen(input.type);
   const int64_t parts = parts_of_line(lines.length(step.max_batch), line.length(step.max_batch), contiguous);
 
-  writer.value_type(is_float(input.type));
+  writer.value_type(input.holds_reals());
   writer.constant("kInput", spell(input, lines.lanes()));
   writer.constant("kOutput", spell(with_an_axis(step.outputs[0]), lines.lanes()));
   writer.constant("kLine", spell(line));
@@ -92,8 +96,8 @@ Kernel make_standardize(const Step& step) {
 }  // namespace
 
 void add_reduction_tactics(Table& table, const Target& target) {
-  table.add(only_tactic<Pool>("pool", target, make_pool));
-  table.add(only_tactic<Reduce>("reduce", target, make_reduce));
+  table.add(only_tactic<Pool>("pool", target, make_pool, Takes::kBoth));
+  table.add(only_tactic<Reduce>("reduce", target, make_reduce, Takes::kBoth));
   table.add(only_tactic<Softmax>("softmax", target, make_softmax));
   const auto offer_standardize = [target](const Step& step) -> std::optional<Offer> {
     if (step.op.as<Standardize>() == nullptr) return std::nullopt;

@@ -1,5 +1,5 @@
 // The tactics of kernels/hopper/stem_conv.cuh.
-#include "backends/cuda/tactics/hopper.h"
+#include "backends/cuda/tactics/hopper_weights.h"
 
 namespace kiln::cuda {
 namespace {
@@ -13,6 +13,7 @@ struct Tile {
 constexpr Tile kTiles[] = {{2, 4}, {1, 4}, {1, 2}};
 /// From one output pixel's inputs to the next one's.
 constexpr int64_t kStepHalves = 8;
+constexpr int64_t kMmaTerms = kMmaBytes / kHalfBytes;
 
 struct Schedule {
   ConvProblem conv;
@@ -26,7 +27,7 @@ struct Schedule {
                          group.staging_bytes() + kSharedOverhead;
 
   Schedule(const Step& step, const Tile& tile)
-      : conv(step), group{tile.row_blocks, round_up(conv.outputs, 32)} {}
+      : conv(step), group{tile.row_blocks, round_up(conv.outputs, 32), staged_bytes(step)} {}
 
   /// Each thread keeps its pixels of the next patch beside its accumulators.
   int64_t registers() const {
@@ -43,7 +44,7 @@ double estimate(const Schedule& schedule, const Tile& tile, const Step& step, co
   const double rounds =
       ceil_div(schedule.group.image_tiles(schedule.conv, step.max_batch), target.multiprocessors);
   const double waits = (kWaitCycles + schedule.steps * kWaitCyclesPerStep) / tile.resident_blocks;
-  return microseconds_for(rounds * (schedule.group.product_cycles(schedule.steps * kMmaTerms) + waits), step,
+  return microseconds_for(rounds * (schedule.group.product_cycles(schedule.steps * kMmaBytes) + waits), step,
                           target);
 }
 
@@ -59,8 +60,10 @@ std::optional<Offer> offer(const Step& step, const Tile& tile, const Target& tar
       schedule.row_halves / schedule.pixel_halves > kWarpgroupSize || schedule.registers() > registers) {
     return std::nullopt;
   }
-  Offer offer = make_offer(estimate(schedule, tile, step, target));
-  offer.inputs[Conv::kData] = {};
+  Offer offer = make_offer(step, estimate(schedule, tile, step, target));
+  // Only INT8 weights come with a scale for the input's integers.
+  const bool needs_reals = step.inputs[Conv::kData].quantization && !step.inputs[Conv::kWeights].filters;
+  offer.inputs[Conv::kData] = needs_reals ? Need{.type = DataType::kFloat16} : Need();
   return offer;
 }
 
@@ -69,7 +72,7 @@ Kernel make(const Step& step, const Tile& tile) {
   const Layout input = as_image(step.inputs[Conv::kData]);
   const int64_t channels = schedule.conv.inputs;
   KernelWriter writer(step, "hopper/stem_conv.cuh", "stem_conv", kWarpgroupSize);
-  write_common(writer, step, schedule.conv, schedule.group);
+  write_common(writer, step, schedule.group, DataType::kFloat16);
   writer.constant(
       "kInput",
       spell(input, {1}, std::has_single_bit<uint64_t>(channels) && has_vectors(input, {1, channels})));
@@ -84,7 +87,7 @@ Kernel make(const Step& step, const Tile& tile) {
     return tap / x.kernel * schedule.steps_per_row * kMmaTerms +
            tap % x.kernel * x.dilation * schedule.pixel_halves;
   };
-  kernel.pack = packer(step, {schedule.group.columns, schedule.steps, kMmaTerms, first_term});
+  kernel.pack = packer(step, {schedule.group, DataType::kFloat16, schedule.steps, kMmaTerms, first_term});
   kernel.map = [step, group = schedule.group](const Arguments& arguments) {
     return map_epilogue(step, arguments, {group.box_columns(), kImageTileWidth, group.image_height()},
                         map_image);
@@ -98,7 +101,7 @@ void add_stem_conv_tactics(Table& table, const Target& target) {
   for (const Tile& tile : kTiles) {
     table.add({fmt::format("stem_{}_{}", tile.row_blocks * kMmaRows, tile.resident_blocks),
                [=](const Step& step) { return offer(step, tile, target); },
-               [=](const Step& step) { return make(step, tile); }});
+               [=](const Step& step) { return make(step, tile); }, Takes::kBoth});
   }
 }
 

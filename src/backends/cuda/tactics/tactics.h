@@ -44,14 +44,20 @@ inline double microseconds_for(double cycles, const Step& step, const Target& ta
   return kLaunchMicroseconds + std::hypot(cycles, memory_cycles) / kCyclesPerMicrosecond;
 }
 
+/// Whether a step that only picks elements of its input can move them as they are stored.
+inline bool keeps_quantization(const Step& step) {
+  return step.inputs[0].quantization && step.inputs[0].quantization == step.outputs[0].quantization;
+}
+
 /// A row for the one kernel of these operators, which takes any layout and is bound by memory.
 template <class... Operators>
-Tactic<Kernel> only_tactic(std::string name, const Target& target, Kernel (*make)(const Step&)) {
+Tactic<Kernel> only_tactic(std::string name, const Target& target, Kernel (*make)(const Step&),
+                           Takes takes = Takes::kUnquantized) {
   const auto offer = [target](const Step& step) -> std::optional<Offer> {
     if (((step.op.as<Operators>() == nullptr) && ...)) return std::nullopt;
     return Offer{microseconds_for(0, step, target)};
   };
-  return {std::move(name), offer, make};
+  return {std::move(name), offer, make, takes};
 }
 
 }  // namespace kiln::cuda

@@ -26,7 +26,7 @@ class GemmConv {
     if (is_producer) {
       prefetch(maps_.input);
       if (Config::kOutputIsMapped) prefetch(maps_.output);
-      if (Config::kHasSkip) prefetch(maps_.skip);
+      if (Config::kSkipIsStaged) prefetch(maps_.skip);
       for (int i = 0; i < kStages; ++i) {
         full_[i].init(1);
         empty_[i].init(kWarpgroups * kWarpsInGroup);
@@ -48,13 +48,15 @@ class GemmConv {
   using Writer = TileWriter<Config>;
   static constexpr int kWarpgroups = Config::kWarpgroups;
   static constexpr int kStages = Config::kStages;
-  static constexpr int kRowBytes = Config::kStepChannels * sizeof(Half);
+  static constexpr int kRowBytes = Config::kStepChannels * Config::kTermBytes;
   static constexpr int kTileRows = kWarpgroups * Writer::kRows;
   static constexpr int kColumnTiles = ceil_div(Config::kOutputs, Config::kTileColumns);
-  static constexpr int kSteps = Config::kHeightAxis.kernel * Config::kWidthAxis.kernel * Config::kStepsPerTap;
-  static constexpr int kInputBytes = kTileRows * kRowBytes;
+  static constexpr int kTaps = Config::kHeightAxis.kernel * Config::kWidthAxis.kernel;
+  /// Weights that need nine bits are the sum of two INT8 ones, which take a pass each.
+  static constexpr int kSteps = Config::kPasses * kTaps * Config::kStepsPerTap;
+  static constexpr int kPixelsBytes = kTileRows * kRowBytes;
   static constexpr int kWeightBytes = Config::kTileColumns * kRowBytes;
-  static constexpr int kStageBytes = kInputBytes + kWeightBytes;
+  static constexpr int kStageBytes = kPixelsBytes + kWeightBytes;
 
   static KILN_INLINE int first_pixel(uint32_t tile) { return tile / kColumnTiles * kTileRows; }
   static KILN_INLINE int first_output(uint32_t tile) { return tile % kColumnTiles * Config::kTileColumns; }
@@ -62,7 +64,8 @@ class GemmConv {
   static KILN_INLINE int first_input(uint32_t tile) {
     return Config::kGroupOutputs == Config::kOutputs
                ? 0
-               : first_output(tile) / Config::kGroupOutputs * Config::kGroupInputs & ~7;
+               : first_output(tile) / Config::kGroupOutputs * Config::kGroupInputs &
+                     -(16 / Config::kTermBytes);
   }
 
   KILN_INLINE void advance() {
@@ -72,7 +75,7 @@ class GemmConv {
   KILN_INLINE void load_weights(uint32_t tile, uint32_t step, uint32_t stage) const {
     const char* weights = static_cast<const char*>(arguments_.tables[kWeightTable]);
     full_[stage].expect(kStageBytes);
-    load_bytes(stages_ + stage * kStageBytes + kInputBytes,
+    load_bytes(stages_ + stage * kStageBytes + kPixelsBytes,
                weights + uint64_t(tile % kColumnTiles * kSteps + step) * kWeightBytes, kWeightBytes,
                full_[stage]);
   }
@@ -97,7 +100,8 @@ class GemmConv {
         if constexpr (Config::kIsPointwise) {
           load_box(to, maps_.input, RowCorner{channel, first_pixel(tile)}, full_[stage_]);
         } else {
-          const uint32_t tap = step / Config::kStepsPerTap;
+          const uint32_t tap =
+              Config::kPasses == 1 ? step / Config::kStepsPerTap : step / Config::kStepsPerTap % kTaps;
           const ImageCorner window = {channel, int(kX.position(pixel.x, 0)), int(kY.position(pixel.y, 0)),
                                       pixel.sample};
           load_im2col(to, maps_.input, window, tap % kX.kernel * kX.dilation, tap / kX.kernel * kY.dilation,
@@ -123,7 +127,7 @@ class GemmConv {
         full_[stage_].wait(parity_);
         const SharedAddress start = stages_ + stage_ * kStageBytes;
         const MmaOperand inputs(start + group * Writer::kRows * kRowBytes, kRowBytes);
-        const MmaOperand weights(start + kInputBytes, kRowBytes);
+        const MmaOperand weights(start + kPixelsBytes, kRowBytes);
         accumulators.begin();
 #pragma unroll
         for (int byte = 0; byte < kRowBytes; byte += kMmaBytes) {

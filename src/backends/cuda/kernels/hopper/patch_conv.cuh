@@ -16,7 +16,7 @@ KILN_INLINE void patch_conv(const Arguments& arguments, const TensorMaps& maps) 
   constexpr WindowAxis kX = Config::kWidthAxis;
   constexpr int kWarpgroups = Config::kWarpgroups;
   constexpr int kStages = Config::kStages;
-  constexpr int kPixelBytes = Config::kStepChannels * sizeof(Half);
+  constexpr int kPixelBytes = Config::kStepChannels * Config::kTermBytes;
   constexpr int kPitch = (Tile::kColumns + kX.span() - 1) * kPixelBytes;
   constexpr int kPatchBytes = (Tile::kRows + kY.span() - 1) * kPitch;
   constexpr int kStageBytes = ceil_div(kPatchBytes, 1024) * 1024;
@@ -37,7 +37,7 @@ KILN_INLINE void patch_conv(const Arguments& arguments, const TensorMaps& maps) 
   if (is_producer) {
     prefetch(maps.input);
     if (Config::kOutputIsMapped) prefetch(maps.output);
-    if (Config::kHasSkip) prefetch(maps.skip);
+    if (Config::kSkipIsStaged) prefetch(maps.skip);
     for (int i = 0; i < kStages; ++i) {
       full[i].init(1);
       empty[i].init(kWarpsInGroup);

@@ -1,7 +1,8 @@
 // A network's first convolution, straight from the caller's tensor in any type and layout.
 // A block is one warpgroup. It packs its tile's patch into shared memory with each pixel padded so that one
 // output step is 16 bytes. A row of the filter then sees a run of bytes, and the runs of neighbouring outputs
-// overlap just as the rows of an unswizzled wgmma operand can.
+// overlap just as the rows of an unswizzled wgmma operand can. INT8 operands are multiplied as FP16,
+// which holds them exactly.
 #pragma once
 
 #include "hopper/epilogue.cuh"
@@ -33,14 +34,14 @@ class StemPatch {
     }
   }
 
-  KILN_INLINE void publish(SharedAddress patch) const {
+  KILN_INLINE void publish(SharedAddress patch, const Tensor<Config::kInput>& input) const {
 #pragma unroll
     for (int i = 0; i < kRounds; ++i) {
-      Array<Element, kPixelHalves> padded = {};
+      Array<Element, kPixelHalves> padded = splat<kPixelHalves>(input.zero());
 #pragma unroll
       for (int c = 0; c < Config::kGroupInputs; ++c) padded[c] = pixels_[i][c];
       Half* row = shared_pointer<Half>(patch + (own_row() + i * kRowsAtOnce) * kPitch);
-      if (is_mine(i)) store_vector(row + own_column() * kPixelHalves, convert<Half>(padded));
+      if (is_mine(i)) store_vector(row + own_column() * kPixelHalves, convert<Half>(input.unscaled(padded)));
     }
   }
 
@@ -94,7 +95,7 @@ KILN_INLINE void stem_conv(const Arguments& arguments, const TensorMaps& maps) {
   weights_loaded.wait(0);
   for (uint32_t tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
     // The barriers in the last write() came after every warp had finished with the old patch.
-    next.publish(patch);
+    next.publish(patch, input);
     publish_shared_writes();
     __syncthreads();
     if (tile + gridDim.x < tiles) next.fetch(input, Tile(tile + gridDim.x));

@@ -1,4 +1,5 @@
-// Warpgroup matrix products: 64 rows by up to 256 columns by 16 terms, from shared memory into registers.
+// Warpgroup matrix products: 64 rows by up to 256 columns by 32 bytes of terms, from shared memory into
+// registers.
 #pragma once
 
 #include "hopper/async.cuh"
@@ -34,7 +35,8 @@ class MmaOperand {
   uint64_t bits_;
 };
 
-// The instruction names each accumulator register, so there is one overload for each width.
+// The instruction names each accumulator register, so there is one overload for each width. Sums
+// in float are of FP16 operands, and sums in int of INT8.
 // clang-format off
 #define KILN_SLOTS_16 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
 #define KILN_SLOTS_32 KILN_SLOTS_16 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
@@ -44,29 +46,33 @@ class MmaOperand {
 #define KILN_SLOTS_96 KILN_SLOTS_80 ",%80,%81,%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95"
 #define KILN_SLOTS_112 KILN_SLOTS_96 ",%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111"
 #define KILN_SLOTS_128 KILN_SLOTS_112 ",%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127"
-#define KILN_BIND_4(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
-#define KILN_BIND_16(i) KILN_BIND_4(i), KILN_BIND_4(i + 4), KILN_BIND_4(i + 8), KILN_BIND_4(i + 12)
-#define KILN_BIND_32(i) KILN_BIND_16(i), KILN_BIND_16(i + 16)
-#define KILN_BIND_64(i) KILN_BIND_32(i), KILN_BIND_32(i + 32)
-#define KILN_WGMMA(columns, count, second, third, ...)                                                      \
-  KILN_INLINE void wgmma(float (&sums)[count], uint64_t left, uint64_t right, bool accumulate) {            \
-    asm volatile("{ .reg .pred keep; setp.ne.b32 keep, %" #third ", 0;"                                     \
-                 "wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32.f16.f16 {" KILN_SLOTS_##count "}, "  \
-                 "%" #count ", %" #second ", keep, 1, 1, 0, 0; }"                                           \
-                 : __VA_ARGS__ : "l"(left), "l"(right), "r"(int(accumulate)));                              \
+#define KILN_BIND_4(as, i) as(sums[i]), as(sums[i + 1]), as(sums[i + 2]), as(sums[i + 3])
+#define KILN_BIND_16(as, i) KILN_BIND_4(as, i), KILN_BIND_4(as, i + 4), KILN_BIND_4(as, i + 8), KILN_BIND_4(as, i + 12)
+#define KILN_BIND_32(as, i) KILN_BIND_16(as, i), KILN_BIND_16(as, i + 16)
+#define KILN_BIND_48(as, i) KILN_BIND_32(as, i), KILN_BIND_16(as, i + 32)
+#define KILN_BIND_64(as, i) KILN_BIND_32(as, i), KILN_BIND_32(as, i + 32)
+#define KILN_BIND_128(as, i) KILN_BIND_64(as, i), KILN_BIND_64(as, i + 64)
+#define KILN_WGMMA(Sum, as, form, options, count, second, third)                                  \
+  KILN_INLINE void wgmma(Sum (&sums)[count], uint64_t left, uint64_t right, bool accumulate) {    \
+    asm volatile("{ .reg .pred keep; setp.ne.b32 keep, %" #third ", 0;"                           \
+                 "wgmma.mma_async.sync.aligned.m64n" form " {" KILN_SLOTS_##count "}, "           \
+                 "%" #count ", %" #second ", keep" options "; }"                                  \
+                 : KILN_BIND_##count(as, 0) : "l"(left), "l"(right), "r"(int(accumulate)));       \
   }
-KILN_WGMMA(32, 16, 17, 18, KILN_BIND_16(0))
-KILN_WGMMA(64, 32, 33, 34, KILN_BIND_32(0))
-KILN_WGMMA(96, 48, 49, 50, KILN_BIND_32(0), KILN_BIND_16(32))
-KILN_WGMMA(128, 64, 65, 66, KILN_BIND_64(0))
-KILN_WGMMA(192, 96, 97, 98, KILN_BIND_64(0), KILN_BIND_32(64))
-KILN_WGMMA(256, 128, 129, 130, KILN_BIND_64(0), KILN_BIND_64(64))
+#define KILN_WGMMA_WIDTH(columns, count, second, third)                                           \
+  KILN_WGMMA(float, "+f", #columns "k16.f32.f16.f16", ", 1, 1, 0, 0", count, second, third)       \
+  KILN_WGMMA(int, "+r", #columns "k32.s32.s8.s8", "", count, second, third)
+KILN_WGMMA_WIDTH(32, 16, 17, 18)
+KILN_WGMMA_WIDTH(64, 32, 33, 34)
+KILN_WGMMA_WIDTH(96, 48, 49, 50)
+KILN_WGMMA_WIDTH(128, 64, 65, 66)
+KILN_WGMMA_WIDTH(256, 128, 129, 130)
 // clang-format on
 
 /// A warpgroup's tile of Config::kRowBlocks times 64 pixels by Config::kTileColumns channels.
 template <class Config>
 struct Accumulators {
-  float sums[Config::kRowBlocks][Config::kTileColumns / 2];
+  typename Config::Sum sums[Config::kRowBlocks][Config::kTileColumns / 2];
 
   /// Before a batch of wgmma.
   KILN_INLINE void begin() {
@@ -85,9 +91,11 @@ struct Accumulators {
 #pragma unroll
     for (auto& block : sums) {
 #pragma unroll
-      for (float& sum : block) asm volatile("" : "+f"(sum)::"memory");
+      for (auto& sum : block) pin(sum);
     }
   }
+  static KILN_INLINE void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
+  static KILN_INLINE void pin(int& sum) { asm volatile("" : "+r"(sum)::"memory"); }
 };
 
 }  // namespace kiln::cuda

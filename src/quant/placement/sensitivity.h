@@ -1,0 +1,16 @@
+// Choosing the layers that are not worth their speed in INT8.
+#pragma once
+
+#include "engine/device.h"
+#include "quant/calibration.h"
+#include "quant/data/dataset.h"
+
+namespace kiln {
+
+/// Measures what each layer of a simplified graph costs the outputs in INT8, and returns the worst for their
+/// multiply-adds: at most `budget` of the graph's, as a fraction. `shapes` are those of the data's samples.
+std::set<std::string> choose_float_layers(const Graph& graph, const std::vector<Shape>& shapes,
+                                          const Calibration& calibration, const Dataset& data, double budget,
+                                          const Device& device);
+
+}  // namespace kiln
