@@ -174,24 +174,29 @@ EngineContents parse(const FileContents& file) {
     return Tensor(type, shape, {file.memory, const_cast<char*>(elements.data())});
   });
 
-  description.at("input_shapes").get_to(contents.input_shapes);
+  for (const json& shape : description.at("input_shapes"))
+    contents.input_shapes.push_back(to_integers<int64_t>(shape));
   const auto same_rank = [](const Shape& shape, const Port& port) {
     return shape.size() == port.shape.size();
   };
   if (!std::ranges::equal(contents.input_shapes, contents.graph.inputs, same_rank)) {
     fail("the engine is damaged: its shapes do not fit its inputs");
   }
+  // Planning may look at one sample only.
+  for (const Shape& shape : contents.input_shapes) element_count(shape);
   if (const auto limit = description.find("workspace_limit"); limit != description.end())
-    contents.workspace_limit = limit->get<int64_t>();
+    contents.workspace_limit = to_integer<int64_t>(*limit);
   if (description.at("plans").empty()) return contents;
   const json& plan = description.at("plans").at(0);
   if (const json& target = plan.at("target"); target.at("device") == "cuda") {
-    contents.target.gpu = {target.at("architecture"), std::max<int>(1, target.at("multiprocessors"))};
+    contents.target.gpu = {to_integer<int>(target.at("architecture")),
+                           std::max(1, to_integer<int>(target.at("multiprocessors")))};
   }
   plan.at("compiler").get_to(contents.compiler);
   plan.at("tactics").get_to(contents.tactics);
   for (const auto& kernel : plan.at("kernels").items()) {
-    contents.code[kernel.key()] = piece(kernel.value().at("offset"), kernel.value().at("bytes"));
+    contents.code[kernel.key()] = piece(to_integer<int64_t>(kernel.value().at("offset")),
+                                        to_integer<int64_t>(kernel.value().at("bytes")));
   }
   return contents;
 }

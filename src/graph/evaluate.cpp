@@ -84,7 +84,7 @@ Contents annotate_shapes(Graph& graph, std::span<const Shape> input_shapes) {
       if (const auto* shape_of = op.as<ShapeOf>()) {
         contents[node.outputs[0]] = shape_of->sizes(graph.values[node.inputs[0]].shape);
       } else if (std::ranges::all_of(node.inputs, is_known)) {
-        evaluated += op.multiply_adds(graph.types_of(node.inputs));
+        evaluated += reference_work(op, graph.types_of(node.inputs));
         for (const ValueId id : node.outputs) evaluated += element_count(graph.values[id].shape);
         if (evaluated > kMaxShapeElements) {
           fail("with its {} result, the model's arithmetic on shapes exceeds the limit of {} elements",

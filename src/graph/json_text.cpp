@@ -1,7 +1,5 @@
 #include "graph/json_text.h"
 
-#include <nlohmann/json.hpp>
-
 #include "base/error.h"
 #include "base/limits.h"
 
@@ -25,6 +23,17 @@ nlohmann::json parse_json(std::string_view text) {
     }
   }
   return nlohmann::json::parse(text);
+}
+
+int64_t to_integer(const nlohmann::json& number, int64_t least, int64_t most) {
+  const bool fits_64_bits =
+      number.is_number_unsigned() ? number.get<uint64_t>() <= INT64_MAX : number.is_number_integer();
+  if (!fits_64_bits || number.get<int64_t>() < least || number.get<int64_t>() > most) {
+    fail("its JSON has {} where a whole number from {} to {} belongs",
+         number.is_number() ? number.dump() : fmt::format("a value of type {}", number.type_name()), least,
+         most);
+  }
+  return number.get<int64_t>();
 }
 
 }  // namespace kiln

@@ -1,7 +1,6 @@
 #include "graph/serialize.h"
 
-#include <nlohmann/json.hpp>
-
+#include "graph/json_text.h"
 #include "graph/size_checks.h"
 
 namespace kiln {
@@ -34,9 +33,9 @@ json attribute_to_json(const Attribute& attribute) {
 
 Attribute attribute_from_json(const json& attribute) {
   if (attribute.is_string()) return attribute.get<std::string>();
-  if (attribute.is_number_integer()) return attribute.get<int64_t>();
+  if (attribute.is_number_integer()) return to_integer<int64_t>(attribute);
   if (!attribute.is_array()) return real_from_json(attribute);
-  if (attribute.empty() || attribute[0].is_number_integer()) return attribute.get<Ints>();
+  if (attribute.empty() || attribute[0].is_number_integer()) return to_integers<int64_t>(attribute);
   Reals reals;
   for (const json& real : attribute) reals.push_back(real_from_json(real));
   return reals;
@@ -48,9 +47,7 @@ json value_to_json(const Value& value, const StoreConstant& store) {
   const DataType stored = value.constant ? value.constant.type()
                           : value.half   ? DataType::kFloat16
                                          : value.type;
-  json result = {
-      {"name", value.name},   {"source_names", value.source_names}, {"type", to_string(stored)},
-      {"scale", value.scale}, {"zero_point", value.zero_point},     {"scale_axis", value.scale_axis}};
+  json result = {{"name", value.name}, {"source_names", value.source_names}, {"type", to_string(stored)}};
   if (value.constant)
     result["constant"] = {{"shape", value.constant.shape()}, {"offset", store(value.constant)}};
   return result;
@@ -59,16 +56,15 @@ json value_to_json(const Value& value, const StoreConstant& store) {
 void add_value_from_json(Graph& graph, const json& stored, const LoadConstant& load) {
   const DataType type = type_from_json(stored);
   if (const auto constant = stored.find("constant"); constant != stored.end()) {
-    graph.add_constant(load(constant->at("offset"), type, constant->at("shape")), stored.at("name"));
+    graph.add_constant(
+        load(to_integer<int64_t>(constant->at("offset")), type, to_integers<int64_t>(constant->at("shape"))),
+        stored.at("name"));
   } else {
     graph.values.push_back(
         {.name = stored.at("name"), .type = compute_type(type), .half = type == DataType::kFloat16});
   }
   Value& value = graph.values.back();
   stored.at("source_names").get_to(value.source_names);
-  stored.at("scale").get_to(value.scale);
-  stored.at("zero_point").get_to(value.zero_point);
-  stored.at("scale_axis").get_to(value.scale_axis);
 }
 
 json node_to_json(const Node& node) {
@@ -93,11 +89,11 @@ Node node_from_json(const json& stored) {
   for (const auto& item : stored.at("attributes").items())
     attributes[item.key()] = attribute_from_json(item.value());
   Node node = {stored.at("name"), Op::make(stored.at("op").get<std::string>(), std::move(attributes))};
-  stored.at("inputs").get_to(node.inputs);
-  stored.at("outputs").get_to(node.outputs);
+  node.inputs = to_integers<ValueId>(stored.at("inputs"));
+  node.outputs = to_integers<ValueId>(stored.at("outputs"));
   stored.at("source_layers").get_to(node.source_layers);
   for (const auto& item : stored.at("parameters").items())
-    node.parameters.push_back({item.key(), item.value()});
+    node.parameters.push_back({item.key(), to_integer<ValueId>(item.value())});
   return node;
 }
 
@@ -117,10 +113,10 @@ json ports_to_json(const std::vector<Port>& ports) {
 std::vector<Port> ports_from_json(const json& list) {
   std::vector<Port> ports;
   for (const json& port : list) {
-    ports.push_back({port.at("name"), port.at("value"), type_from_json(port), port.at("shape"),
-                     port.at("moved_to_nhwc")});
+    ports.push_back({port.at("name"), to_integer<ValueId>(port.at("value")), type_from_json(port),
+                     to_integers<int64_t>(port.at("shape")), port.at("moved_to_nhwc")});
     if (const auto count = port.find("count"); count != port.end())
-      ports.back().count = {count->at("output"), count->at("axis")};
+      ports.back().count = {to_integer<uint32_t>(count->at("output")), to_integer<int>(count->at("axis"))};
   }
   return ports;
 }

@@ -1,6 +1,8 @@
 #include "graph/size_checks.h"
 
+#include "graph/ops/einsum.h"
 #include "graph/ops/movement.h"
+#include "graph/ops/reduction.h"
 #include "graph/ops/reshaping.h"
 
 namespace kiln {
@@ -40,6 +42,18 @@ void check_limits(const Graph& graph) {
     with_subject(node.subject(), [&] { check_operand_counts(node.inputs.size(), node.outputs.size()); });
 }
 
+int64_t bounded_product(int64_t a, int64_t b) {
+  constexpr int64_t kMost = int64_t{1} << 50;
+  return a > kMost / std::max<int64_t>(b, 1) ? kMost : a * b;
+}
+
+int64_t reference_work(const Op& op, InputTypes inputs) {
+  if (const auto* einsum = op.as<Einsum>()) return einsum->term_count(inputs);
+  if (const auto* pool = op.as<Pool>())
+    return bounded_product(element_count(op.infer(inputs)[0].shape), element_count(pool->kernel_shape));
+  return op.multiply_adds(inputs);
+}
+
 bool is_worth_folding(const Op& op, const Shape& output) {
   constexpr int64_t kMostExpanded = 1 << 16;  // Anything larger is cheaper as a view than in the engine file.
   return op.as<Expand>() == nullptr || element_count(output) <= kMostExpanded;
@@ -58,7 +72,7 @@ void FoldingBudget::charge(const Node& node, const Op& op) {
   const bool is_known = op.as<ShapeOf>() != nullptr ||
                         std::ranges::all_of(node.inputs, [&](ValueId id) { return is_constant_[id]; });
   if (!is_known || !is_worth_folding(op, shape)) return;
-  left_ -= op.multiply_adds(graph_.types_of(node.inputs)) / kMultiplyAddsPerByte;
+  left_ -= reference_work(op, graph_.types_of(node.inputs)) / kMultiplyAddsPerByte;
   for (const ValueId id : node.outputs) {
     is_constant_[id] = true;
     left_ -= computed_bytes(graph_.values[id]);

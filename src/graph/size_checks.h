@@ -13,6 +13,13 @@ void check_node_count(size_t count, std::string_view things);
 /// Checks the number of nodes and of their operands, and the ranks of inputs and constants.
 void check_limits(const Graph& graph);
 
+/// The product of two counts of operations, or 2^50 if it is more. Padding lets the largest tensor meet the
+/// largest window, which would overflow.
+int64_t bounded_product(int64_t a, int64_t b);
+
+/// About how many multiply-adds the reference code takes, where that is out of proportion to its result.
+int64_t reference_work(const Op& op, InputTypes inputs);
+
 /// Whether a node with constant inputs and this first output is evaluated when an engine is built.
 bool is_worth_folding(const Op& op, const Shape& output);
 

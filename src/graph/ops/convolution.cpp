@@ -1,15 +1,10 @@
 #include "graph/ops/convolution.h"
 
 #include "graph/ops/reshaping.h"
+#include "graph/size_checks.h"
 
 namespace kiln {
 namespace {
-
-/// Padding lets the largest tensor meet the largest filters. No matrix product comes to more than this bound.
-int64_t bounded_product(int64_t elements, int64_t taps) {
-  constexpr int64_t kMost = int64_t{1} << 50;
-  return elements > kMost / std::max<int64_t>(taps, 1) ? kMost : elements * taps;
-}
 
 std::span<const int64_t> kernel_of(const Shape& input, const Shape& weights) {
   if (weights.size() != input.size() || weights.size() < 3) {

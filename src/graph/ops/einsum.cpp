@@ -8,6 +8,7 @@
 #include "graph/ops/movement.h"
 #include "graph/ops/reduction.h"
 #include "graph/ops/reshaping.h"
+#include "graph/size_checks.h"
 
 namespace kiln {
 namespace {
@@ -236,6 +237,13 @@ void Einsum::evaluate(Inputs inputs, Outputs outputs) const {
     }
     y = static_cast<float>(sum);
   }
+}
+
+int64_t Einsum::term_count(InputTypes inputs) const {
+  const Equation parsed(equation, inputs);
+  int64_t count = 1;
+  for (const auto& [label, size] : parsed.sizes) count = bounded_product(count, size);
+  return count;
 }
 
 Replacement Einsum::decompose(Emitter& emitter, const ValueIds& inputs) const {

@@ -17,6 +17,8 @@ struct Einsum {
   TensorTypes infer(InputTypes inputs) const;
   void evaluate(Inputs inputs, Outputs outputs) const;
   Replacement decompose(Emitter& emitter, const ValueIds& inputs) const;
+  /// The products that evaluate() forms, one for each combination of positions.
+  int64_t term_count(InputTypes inputs) const;
   /// Only with two inputs is it no more than a matrix product, which may be stored in FP16.
   bool needs_fp32() const { return std::ranges::count(equation, ',') != 1; }
 };

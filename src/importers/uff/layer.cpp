@@ -4,6 +4,7 @@
 
 #include "graph/evaluate.h"
 #include "graph/ops/movement.h"
+#include "graph/size_checks.h"
 
 namespace kiln::uff {
 namespace {
@@ -18,7 +19,7 @@ bool is_cheap(const Op& op, const std::vector<Tensor>& constants) {
     types.push_back({compute_type(constant.type()), constant.shape()});
     most = std::max(most, constant.size());
   }
-  return element_count(op.infer(types)[0].shape) <= most && op.multiply_adds(types) <= most;
+  return element_count(op.infer(types)[0].shape) <= most && reference_work(op, types) <= most;
 }
 
 }  // namespace
