@@ -6,17 +6,22 @@ CMAKE_FLAGS ?=
 PYTEST_FLAGS ?= --numprocesses auto
 BENCH_FLAGS ?=
 STOCK_FLAGS ?=
+FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?=
 JOBS ?= $(shell nproc)
 
 VENV := build/venv
 KILN := build/bin/kiln
+FUZZ := build/fuzzing
+FUZZ_CXXFLAGS := -O1 -gline-tables-only -fsanitize=address,undefined,fuzzer-no-link \
+  -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -Wno-deprecated-declarations
 
 CONFIGURE = cmake -S . -B build -G Ninja -DCMAKE_EXPORT_COMPILE_COMMANDS=ON $(CMAKE_FLAGS)
 COMPILE = cmake --build build --parallel $(JOBS)
 INSTALL_SYSTEM = scripts/install-system-packages
 INSTALL_PYTHON = PYTHON=$(PYTHON) scripts/install-python-packages $(VENV)
 
-.PHONY: all demo test lint format bench-cpu bench-gpu stock clean help kiln test-programs
+.PHONY: all demo test lint format fuzz bench-cpu bench-gpu stock clean help kiln test-programs
 # The targets share one build folder and one package manager. Ninja is parallel by itself.
 .NOTPARALLEL:
 
@@ -49,6 +54,15 @@ format: ## Format the C++ and Python sources in place
 	$(VENV)/bin/ruff check --select I --fix --quiet
 	$(VENV)/bin/ruff format
 	git ls-files -z '*.h' '*.cpp' '*.cuh' | xargs -0 -r clang-format -i
+
+fuzz: kiln ## Fuzz each parser for FUZZ_SECONDS, under ASan and UBSan
+	@$(INSTALL_SYSTEM) fuzz
+	@$(INSTALL_PYTHON) requirements-test.txt
+	cmake -S . -B $(FUZZ) -G Ninja -DKILN_FUZZ=ON -DCMAKE_BUILD_TYPE=None \
+	  -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 -DCMAKE_CXX_FLAGS="$(FUZZ_CXXFLAGS)"
+	cmake --build $(FUZZ) --parallel $(JOBS) --target kiln-fuzz
+	$(VENV)/bin/python fuzz/seeds.py $(FUZZ)/seeds
+	fuzz/run $(FUZZ) $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 bench-cpu: kiln ## Time kiln against ONNX Runtime, OpenVINO and OpenCV
 	@$(INSTALL_PYTHON) requirements-bench-cpu.txt
