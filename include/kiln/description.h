@@ -40,6 +40,9 @@ struct LayerTensor {
   std::optional<size_t> layer;
   /// Engines only: it exists only inside that layer, and is never in memory.
   bool is_fused = false;
+  /// Engines only, where real numbers are rounded to INT8: each stands for scale * (stored - zero_point).
+  std::optional<float> scale;
+  int zero_point = 0;
 };
 
 /// One node of a model, or one step of an engine's plan.
@@ -51,7 +54,7 @@ struct LayerInfo {
   Shape shape;
   /// The model's layers that it stands for.
   std::vector<std::string> source_layers;
-  /// Engines only: "fp32", "fp16", or an integer type.
+  /// Engines only: "fp32", "fp16", "int8", or another integer type.
   std::string precision;
   /// Engines only: the kernel that was chosen.
   std::string tactic;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "kiln/data.h"
 #include "kiln/engine.h"
 #include "kiln/image.h"
 
@@ -38,6 +39,8 @@ struct DetectorOptions {
   /// The classes' names, in place of those that the engine holds.
   std::vector<std::string> labels;
   ContextOptions context;
+  /// Boxes are in the picture's own pixels, however it is resized.
+  Preprocessing preprocessing;
 };
 
 class DetectorState;

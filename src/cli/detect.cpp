@@ -10,6 +10,7 @@
 
 #include "cli/arguments.h"
 #include "cli/console.h"
+#include "cli/data_flags.h"
 #include "cli/destination.h"
 #include "cli/results.h"
 #include "cli/text.h"
@@ -96,33 +97,35 @@ class DetectCommand : public Command {
   Usage usage() override {
     Argument model = model_or_engine_argument(files_);
     model.help = "A Darknet YOLO cfg, or an engine that was built from one";
-    return {"detect",
-            "Find objects in JPEG and PNG pictures",
-            {model,
-             recorded(weights_argument(files_), model_arguments_),
-             {.name = "--data",
-              .placeholder = "IMAGES",
-              .help = "Pictures, or folders of them",
-              .read = [this](const std::string& word) { read_path(data_.emplace_back())(word); },
-              .required = true,
-              .values = Values::kList},
-             {"--threshold", "T", "Keep objects that score more than this (default: 0.25)",
-              read_fraction(detector_.threshold)},
-             {"--nms", "IOU", "Drop a box that overlaps a better one by more than this (default: 0.45)",
-              read_fraction(detector_.nms_iou)},
-             {"--no-clip", "", "Let boxes pass the picture's edges",
-              [this](const std::string&) { detector_.clip = false; }},
-             {"--labels", "FILE", "Class names, one to a line (default: the .names file beside the cfg)",
-              read_path(labels_)},
-             {"--save", "DIR", "Write the pictures there, with labelled boxes", read_path(folder_)},
-             device_flag(detector_.context.device),
-             threads_flag(detector_.context),
-             recorded(precision_flag(build_), model_arguments_),
-             recorded(max_batch_flag(build_), model_arguments_),
-             recorded(shape_flag(build_), model_arguments_),
-             json_flag(json_)},
-            {"kiln detect yolov4.cfg yolov4.weights --data photos --save annotated",
-             "kiln detect yolov4.engine --data street.jpg --threshold 0.5 --json"}};
+    Usage usage = {
+        "detect",
+        "Find objects in JPEG and PNG pictures",
+        {model,
+         recorded(weights_argument(files_), model_arguments_),
+         {.name = "--data",
+          .placeholder = "IMAGES",
+          .help = "Pictures, or folders of them",
+          .read = [this](const std::string& word) { read_path(data_.emplace_back())(word); },
+          .required = true,
+          .values = Values::kList},
+         {"--threshold", "T", "Keep objects that score more than this (default: 0.25)",
+          read_fraction(detector_.threshold)},
+         {"--nms", "IOU", "Drop a box that overlaps a better one by more than this (default: 0.45)",
+          read_fraction(detector_.nms_iou)},
+         {"--no-clip", "", "Let boxes pass the picture's edges",
+          [this](const std::string&) { detector_.clip = false; }},
+         {"--labels", "FILE", "Class names, one to a line (default: the .names file beside the cfg)",
+          read_path(labels_)},
+         {"--save", "DIR", "Write the pictures there, with labelled boxes", read_path(folder_)},
+         device_flag(detector_.context.device),
+         threads_flag(detector_.context),
+         recorded(precision_flag(build_), model_arguments_),
+         recorded(max_batch_flag(build_), model_arguments_),
+         recorded(shape_flag(build_), model_arguments_),
+         json_flag(json_)},
+        {"kiln detect yolov4.cfg yolov4.weights --data photos --save annotated",
+         "kiln detect yolov4.engine --data street.jpg --threshold 0.5 --json"}};
+    return with_preprocessing_flags(std::move(usage), detector_.preprocessing);
   }
 
   ExitStatus run() override {

@@ -1,4 +1,7 @@
+#include "image/files.h"
+
 #include <algorithm>
+#include <array>
 #include <cctype>
 
 #include "base/error.h"
@@ -11,18 +14,27 @@ namespace {
 
 namespace fs = std::filesystem;
 
+bool has_video_extension(const fs::path& path) {
+  constexpr std::array<std::string_view, 12> kExtensions = {
+      ".264", ".265", ".avi", ".h264", ".h265", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".ts", ".webm"};
+  return std::ranges::find(kExtensions, lower_case_extension(path)) != kExtensions.end();
+}
+
+}  // namespace
+
 std::string lower_case_extension(const fs::path& path) {
   std::string extension = path.extension().string();
   for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return extension;
 }
 
-}  // namespace
-
 Image load_image(const fs::path& path) {
   constexpr size_t kSignatureBytes = 8;  // Read alone first, in case the file is a long video.
   const FileContents start = read_file(path, kSignatureBytes);
-  if (!is_jpeg(start.bytes) && !is_png(start.bytes)) fail("{}: is not a JPEG or PNG picture", path.string());
+  if (!is_jpeg(start.bytes) && !is_png(start.bytes)) {
+    fail("{}: is not a JPEG or PNG picture{}", path.string(),
+         has_video_extension(path) ? ", and video is not read yet; save some of its frames to a folder" : "");
+  }
   const FileContents file = read_file(path);
   return with_subject(path.string(),
                       [&] { return is_jpeg(file.bytes) ? decode_jpeg(file.bytes) : decode_png(file.bytes); });
@@ -43,6 +55,11 @@ bool has_image_extension(const fs::path& path) {
 }
 
 std::vector<fs::path> list_images(const fs::path& path) {
+  return list_files(path, has_image_extension, ".jpg, .jpeg or .png");
+}
+
+std::vector<fs::path> list_files(const fs::path& path, bool (*is_wanted)(const fs::path&),
+                                 std::string_view extensions) {
   std::error_code error;
   const bool is_folder = fs::is_directory(path, error);
   if (!is_folder && !error) return {path};
@@ -53,7 +70,7 @@ std::vector<fs::path> list_images(const fs::path& path) {
     // Hidden files include the "._photo.jpg" that macOS leaves beside a picture.
     if (entry->path().filename().string().starts_with('.')) continue;
     std::error_code broken_link;
-    if (has_image_extension(entry->path()) && !entry->is_directory(broken_link)) {
+    if (is_wanted(entry->path()) && !entry->is_directory(broken_link)) {
       files.push_back(entry->path());
     } else {
       ++skipped;
@@ -61,12 +78,12 @@ std::vector<fs::path> list_images(const fs::path& path) {
   }
   if (error) fail("{}: cannot open: {}", path.string(), error.message());
   if (files.empty()) {
-    fail("{}: the folder has no .jpg, .jpeg or .png file{}", path.string(),
+    fail("{}: the folder has no {} file{}", path.string(), extensions,
          skipped > 0 ? " (folders inside it are not searched)" : "");
   }
   if (skipped > 0) {
-    log_note("{}: skipping {} of {} entries, which are not .jpg, .jpeg or .png files", path.string(), skipped,
-             skipped + std::ssize(files));
+    log_note("{}: skipping {} of {} entries, which are not {} files", path.string(), skipped,
+             skipped + std::ssize(files), extensions);
   }
   std::ranges::sort(files);
   return files;

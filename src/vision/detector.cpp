@@ -1,6 +1,5 @@
-
 #include "base/tensor.h"
-#include "image/preprocess.h"
+#include "image/picture_input.h"
 #include "kiln/detect.h"
 #include "vision/labels.h"
 #include "vision/suppression.h"
@@ -45,12 +44,15 @@ std::vector<std::string> labels_in(const Engine& engine) {
   return parse_labels(labels != engine.metadata().end() ? labels->second : "");
 }
 
-Box in_pixels(const Box& box, const Image& image, bool clip) {
-  const auto scale = [&](float fraction, int size) {
-    return (clip ? std::clamp(fraction, 0.0F, 1.0F) : fraction) * size;
+Box in_pixels(const Box& box, const Image& image, const SampleLayout& input, const PlacedPicture& placed,
+              bool clip) {
+  const auto scale = [&](float of_input, int64_t input_size, const PlacedSide& side, int size) {
+    const auto of_picture = static_cast<float>((double{of_input} * input_size - side.start) / side.size);
+    return (clip ? std::clamp(of_picture, 0.0F, 1.0F) : of_picture) * size;
   };
-  return {scale(box.x1, image.width()), scale(box.y1, image.height()), scale(box.x2, image.width()),
-          scale(box.y2, image.height())};
+  const auto x = [&](float fraction) { return scale(fraction, input.width, placed.across, image.width()); };
+  const auto y = [&](float fraction) { return scale(fraction, input.height, placed.down, image.height()); };
+  return {x(box.x1), y(box.y1), x(box.x2), y(box.y2)};
 }
 
 }  // namespace
@@ -64,6 +66,7 @@ class DetectorState {
         labels_(complete_labels(options.labels.empty() ? labels_in(engine) : options.labels,
                                 decoder_.class_count())),
         input_info_(engine.inputs()[0]),
+        transform_(picture_input(input_info_, options.preprocessing, engine.metadata()).transform),
         context_(engine, options.context),
         pool_(options.context.threads),
         outputs_(engine.outputs().size()) {}
@@ -91,15 +94,17 @@ class DetectorState {
     Shape shape = input_info_.shape;
     if (input_info_.batch_axis) shape[0] = std::ssize(batch);  // Otherwise the spare samples run too.
     if (input_.shape() != shape) input_ = Tensor(input_info_.type, shape);
-    preprocess(batch, input_, order_, pool_);
+    preprocess(batch, input_, order_, pool_, transform_);
     context_.run(std::span(&input_, 1), outputs_);
   }
 
   std::vector<Detection> read_objects(int64_t sample, const Image& image) const {
+    const SampleLayout input(input_info_.shape, order_);
+    const PlacedPicture placed = place_picture(image, input, transform_);
     std::vector<Detection> objects;
     for (const Candidate& candidate :
          suppress_overlaps(decoder_.decode(outputs_, sample, options_.threshold), options_.nms_iou)) {
-      const Box box = in_pixels(candidate.box, image, options_.clip);
+      const Box box = in_pixels(candidate.box, image, input, placed, options_.clip);
       if (box.x1 >= box.x2 || box.y1 >= box.y2) continue;  // All of it was outside the picture.
       objects.push_back({candidate.class_id, candidate.score, box, labels_[candidate.class_id]});
     }
@@ -111,6 +116,7 @@ class DetectorState {
   YoloDecoder decoder_;
   std::vector<std::string> labels_;
   TensorInfo input_info_;
+  PictureTransform transform_;
   Context context_;
   ThreadPool pool_;
   Tensor input_;

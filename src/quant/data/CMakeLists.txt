@@ -1,0 +1,1 @@
+target_sources(kiln_quant PRIVATE arrays.cpp dataset.cpp pictures.cpp source_files.cpp)
