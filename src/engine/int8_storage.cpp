@@ -12,14 +12,6 @@
 namespace kiln {
 namespace {
 
-/// Whether each output element is one of the inputs', so that rounding before and after come to the same.
-bool only_selects(const Op& op) {
-  if (const auto* pool = op.as<Pool>()) return pool->kind == PoolKind::kMax;
-  if (const auto* resize = op.as<Resize>())
-    return resize->mode == ResizeMode::kNearest && !resize->extrapolates;
-  return is_view(op) || op.as<Concat>() != nullptr;
-}
-
 bool gives_nonnegative(const Activation& activation) {
   using enum UnaryFunction;
   const UnaryFunction function = activation.function;
@@ -188,6 +180,13 @@ class StorageChooser {
 };
 
 }  // namespace
+
+bool only_selects(const Op& op) {
+  if (const auto* pool = op.as<Pool>()) return pool->kind == PoolKind::kMax;
+  if (const auto* resize = op.as<Resize>())
+    return resize->mode == ResizeMode::kNearest && !resize->extrapolates;
+  return is_view(op) || op.as<Concat>() != nullptr;
+}
 
 std::vector<Int8Storage> store_in_int8(Graph& lowered) { return StorageChooser(lowered).run(); }
 

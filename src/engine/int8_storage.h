@@ -15,6 +15,9 @@ struct Int8Storage {
   bool is_nonnegative = false;
 };
 
+/// Whether each output element is one of the inputs', so that rounding before and after come to the same.
+bool only_selects(const Op& op);
+
 /// Takes the FakeQuantize and Dequantize nodes out of a lowered graph, and returns what stands in for them,
 /// by ValueId. A rounding that no producer can do on the way becomes a Cast. Values keep their ids.
 std::vector<Int8Storage> store_in_int8(Graph& lowered);

@@ -1,9 +1,12 @@
 // FP16 is a storage type. It goes where the time goes, around the matrix operators. What may leave its range
 // or needs its missing digits stays in FP32: sums, the arithmetic that follows from them, and box decoding.
+#include "passes/precision.h"
+
 #include "base/log.h"
 #include "graph/ops/convolution.h"
 #include "graph/ops/matrix.h"
 #include "graph/ops/normalization.h"
+#include "graph/ops/quantization.h"
 #include "passes/passes.h"
 
 namespace kiln {
@@ -61,24 +64,6 @@ bool is_epilogue(const Node& node) {
   return node.op.as<Unary>() != nullptr || (binary != nullptr && binary->function == BinaryFunction::kAdd);
 }
 
-/// By node. A plan shows a matrix operator and its epilogue as one layer, so a pin on either holds for both.
-std::vector<bool> with_fused_producers(const Graph& graph, const std::set<size_t>& pinned) {
-  std::vector<int64_t> readers(graph.values.size());
-  for (const Node& node : graph.nodes) {
-    for (const ValueId input : node.inputs) ++readers[input];
-  }
-  std::vector<bool> is_pinned(graph.nodes.size());
-  std::vector<bool> feeds_pinned_epilogue(graph.values.size());
-  for (size_t i = graph.nodes.size(); i-- > 0;) {
-    const Node& node = graph.nodes[i];
-    const bool may_fuse = readers[node.outputs[0]] == 1 && (is_matrix_operator(node.op) || is_epilogue(node));
-    is_pinned[i] = pinned.contains(i) || (may_fuse && feeds_pinned_epilogue[node.outputs[0]]);
-    if (!is_pinned[i] || !is_epilogue(node)) continue;
-    for (const ValueId input : node.inputs) feeds_pinned_epilogue[input] = true;
-  }
-  return is_pinned;
-}
-
 /// By node: the pinned ones, and those that read what may be beyond FP16's range because of them. Nothing
 /// would be gained if the next layer rounded it. New weights or a normalisation set a new range.
 std::vector<bool> kept_in_fp32(const Graph& graph, const std::set<size_t>& pinned) {
@@ -97,6 +82,23 @@ std::vector<bool> kept_in_fp32(const Graph& graph, const std::set<size_t>& pinne
 }
 
 }  // namespace
+
+std::vector<bool> with_fused_producers(const Graph& graph, const std::set<size_t>& pinned) {
+  std::vector<int64_t> readers(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    for (const ValueId input : node.inputs) ++readers[input];
+  }
+  std::vector<bool> is_pinned(graph.nodes.size());
+  std::vector<bool> feeds_pinned_epilogue(graph.values.size());
+  for (size_t i = graph.nodes.size(); i-- > 0;) {
+    const Node& node = graph.nodes[i];
+    const bool may_fuse = readers[node.outputs[0]] == 1 && (is_matrix_operator(node.op) || is_epilogue(node));
+    is_pinned[i] = pinned.contains(i) || (may_fuse && feeds_pinned_epilogue[node.outputs[0]]);
+    if (!is_pinned[i] || !is_epilogue(node)) continue;
+    for (const ValueId input : node.inputs) feeds_pinned_epilogue[input] = true;
+  }
+  return is_pinned;
+}
 
 void assign_fp16(Graph& graph, const std::set<size_t>& pinned) {
   const std::vector<bool> is_kept = kept_in_fp32(graph, pinned);
@@ -121,6 +123,9 @@ void assign_fp16(Graph& graph, const std::set<size_t>& pinned) {
         log_warning("{} stays in FP32, because its weights are outside the range of FP16", node.subject());
       }
     }
+    // Else a sum that is rounded for the next layer could lose its place in the epilogue of the one before.
+    if (node.op.as<FakeQuantize>() != nullptr && uses[node.outputs[0]].feeds_one)
+      uses[node.inputs[0]].feeds_one = true;
     for (const ValueId output : node.outputs) leads_to_one = leads_to_one || uses[output].leads_to_one;
     for (const ValueId input : node.inputs)
       uses[input].leads_to_one = uses[input].leads_to_one || leads_to_one;

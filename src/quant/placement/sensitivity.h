@@ -1,7 +1,7 @@
 // Choosing the layers that are not worth their speed in INT8.
 #pragma once
 
-#include "engine/device.h"
+#include "graph/graph.h"
 #include "quant/calibration.h"
 #include "quant/data/dataset.h"
 
@@ -9,8 +9,8 @@ namespace kiln {
 
 /// Measures what each layer of a simplified graph costs the outputs in INT8, and returns the worst for their
 /// multiply-adds: at most `budget` of the graph's, as a fraction. `shapes` are those of the data's samples.
+/// It runs on the CPU, so that the choice is the same whichever GPU the machine has.
 std::set<std::string> choose_float_layers(const Graph& graph, const std::vector<Shape>& shapes,
-                                          const Calibration& calibration, const Dataset& data, double budget,
-                                          const Device& device);
+                                          const Calibration& calibration, const Dataset& data, double budget);
 
 }  // namespace kiln
