@@ -44,7 +44,7 @@ class Scratch {
     fs::path path = folder_ / name;
     fs::remove(path);  // Some file systems flush a file that is truncated.
     std::ofstream file(path, std::ios::binary);
-    KILN_CHECK(file.write(bytes.data(), std::ssize(bytes)).flush().good());
+    KILN_CHECK((file << bytes).flush().good());
     return path;
   }
 
