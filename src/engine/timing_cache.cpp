@@ -69,7 +69,7 @@ TimingCache TimingCache::parse(std::string_view text) {
     fail("it has {} bytes, and the limit for a timing cache is {} MiB", text.size(), kMaxTextBytes >> 20);
   try {
     const json document = parse_json(text);
-    if (const int version = document.at(kVersionKey); version != kVersion)
+    if (const int version = to_integer<int>(document.at(kVersionKey)); version != kVersion)
       fail("the timing cache has version {}, and this release reads version {}", version, kVersion);
     TimingCache cache;
     for (const auto& [target, problems] : document.at("targets").get_ref<const json::object_t&>()) {

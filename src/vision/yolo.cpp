@@ -22,7 +22,7 @@ size_t find_output(std::span<const TensorInfo> outputs, const std::string& name)
 YoloHead read_head(const nlohmann::json& description, const SampleLayout& input,
                    std::span<const TensorInfo> outputs, AxisOrder order) {
   YoloHead head = {.output = find_output(outputs, description.at("output")),
-                   .classes = description.at("classes"),
+                   .classes = to_integer<int>(description.at("classes")),
                    .anchors = description.at("anchors").get<decltype(YoloHead::anchors)>(),
                    .scale_xy = description.at("scale_xy"),
                    .new_coords = description.at("new_coords"),
