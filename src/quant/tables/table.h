@@ -10,16 +10,18 @@ namespace kiln {
 
 struct ReadTable {
   Calibration calibration;
-  /// content_hash() of the entries, whatever their line ends.
-  std::string hash;
 };
 
-/// Reads a table, and translates its names into those of `model`, which is just imported. Notes the naming
-/// scheme and how many tensors matched. Fails, with the path, on a table of another network.
+/// Reads a table, and translates its names into those of `model`, which is just imported: some schemes count
+/// its layers, so none may be missing. Notes the naming scheme and how many tensors matched. Fails, with the
+/// path, on a table of another network.
 ReadTable read_table(const std::filesystem::path& path, const Graph& model);
 
 /// In TensorRT's text format, from which read_table() gives the same calibration. `algorithm` is for the
 /// header: "EntropyCalibration2" or "MinMaxCalibration".
 std::string table_text(const Calibration& calibration, std::string_view algorithm);
+
+/// Of the scales and layers alone, so that it is the same however a table spelled them.
+std::string table_hash(const Calibration& calibration);
 
 }  // namespace kiln
