@@ -1,6 +1,7 @@
 // Rules that shape the graph into the kernels that back ends have.
 #include "graph/ops/convolution.h"
 #include "graph/ops/movement.h"
+#include "graph/ops/quantization.h"
 #include "graph/ops/reshaping.h"
 #include "passes/rules.h"
 
@@ -53,7 +54,10 @@ size_t count_rejoined(const Rewriter& graph, std::span<const ValueId> parts, int
 
 }  // namespace
 
-Replacement decompose(Rewriter& graph, const Node& node) { return node.op.decompose(graph, node.inputs); }
+Replacement decompose(Rewriter& graph, const Node& node) {
+  if (node.op.as<Quantize>() != nullptr || node.op.as<Dequantize>() != nullptr) return std::nullopt;
+  return node.op.decompose(graph, node.inputs);
+}
 
 Replacement fuse_activation(Rewriter& graph, const Node& node) {
   const auto* unary = node.op.as<Unary>();

@@ -2,6 +2,7 @@
 
 #include "graph/evaluate.h"
 #include "graph/ops/movement.h"
+#include "passes/quantized_weights.h"
 #include "passes/rules.h"
 #include "passes/transposes.h"
 
@@ -12,6 +13,11 @@ constexpr Rule kSimplification[] = {
     {"remove_identity", rules::remove_identity},
     {"fold_constants", rules::fold_constants},
     {"fold_expand", rules::fold_expand},
+    {"move_quantized_weights", rules::move_quantized_weights},
+    {"recognize_rounding", rules::recognize_rounding},
+    {"delay_quantize", rules::delay_quantize},
+    {"merge_roundings", rules::merge_roundings},
+    {"clip_before_rounding", rules::clip_before_rounding},
     {"recognize_linear", rules::recognize_linear},
     {"recognize_hard_sigmoid", rules::recognize_hard_sigmoid},
     {"recognize_gated_activation", rules::recognize_gated_activation},
@@ -26,14 +32,25 @@ constexpr Rule kLowering[] = {
     {"fold_shape", rules::fold_shape},
     {"fold_constants", rules::fold_constants},
     {"fold_scatter_indices", rules::fold_scatter_indices},
+    {"move_quantized_weights", rules::move_quantized_weights},
+    {"recognize_rounding", rules::recognize_rounding},
+    {"delay_quantize", rules::delay_quantize},
+    {"merge_roundings", rules::merge_roundings},
+    {"round_padded_data", rules::round_padded_data},
     {"decompose", rules::decompose},
 };
+
+constexpr Rule kLeftoverQuantization[] = {{"decompose_quantization", rules::decompose_quantization}};
 
 constexpr Rule kFusion[] = {
     {"fuse_activation", rules::fuse_activation},   {"fuse_skip", rules::fuse_skip},
     {"fuse_linear_skip", rules::fuse_linear_skip}, {"fuse_scale_and_bias", rules::fuse_scale_and_bias},
     {"rejoin_slices", rules::rejoin_slices},
 };
+
+bool converts_integers(const Node& node) {
+  return node.op.as<Quantize>() != nullptr || node.op.as<Dequantize>() != nullptr;
+}
 
 }  // namespace
 
@@ -71,6 +88,11 @@ Graph lower(Graph graph, std::span<const Shape> input_shapes, bool keep_fp16) {
   for (Value& value : graph.values) value.half = value.half && keep_fp16;
   specialize(graph, input_shapes);
   rewrite(graph, kLowering);
+  if (std::ranges::any_of(graph.nodes, converts_integers)) {
+    rewrite(graph, kLeftoverQuantization);
+    dequantize_other_constants(graph);
+    rewrite(graph, kLowering);
+  }
   rewrite(graph, kFusion);
   return graph;
 }

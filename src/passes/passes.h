@@ -10,7 +10,7 @@ namespace kiln {
 
 // Before the graph is stored in an engine. These need shapes, but what they do holds for any shapes.
 
-/// Folds constants, batch norms and scales, and recognises activations.
+/// Folds constants, batch norms and scales, and recognises activations and roundings.
 void simplify(Graph& graph);
 
 /// Converts weights to FP16, and marks the values that may be stored in it. The nodes at the positions

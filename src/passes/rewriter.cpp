@@ -100,6 +100,17 @@ void Rewriter::prepare(Node& node) {
 void Rewriter::keep(Node node) {
   Node& kept = kept_.emplace_back(std::move(node));
   for (const ValueId output : kept.outputs) states_[output].producer = &kept;
+  for (const ValueId input : kept.inputs) states_[input].readers.push_back(&kept);
+}
+
+std::vector<const Node*> Rewriter::recent_readers(ValueId value) const {
+  constexpr size_t kMost = 32;  // So that a sweep's time grows in step with the graph.
+  const std::span<const Node* const> all = states_[value].readers;
+  std::vector<const Node*> readers;
+  for (const Node* reader : all.last(std::min(all.size(), kMost))) {
+    if (states_[reader->outputs[0]].uses > 0) readers.push_back(reader);
+  }
+  return readers;
 }
 
 ValueId Rewriter::emit(const Op& op, const ValueIds& inputs) {

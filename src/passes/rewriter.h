@@ -57,10 +57,13 @@ class Rewriter final : public Emitter {
   Match<T> sole_producer(ValueId value) const {
     return states_[value].uses == 1 ? producer<T>(value) : Match<T>();
   }
+  /// The last few of the nodes so far that read `value`, less those whose results are no longer used.
+  std::vector<const Node*> recent_readers(ValueId value) const;
 
  private:
   struct State {
     Node* producer = nullptr;
+    std::vector<const Node*> readers;
     int64_t uses = 0;
     ValueId replaced_by = -1;
   };

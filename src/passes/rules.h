@@ -16,7 +16,7 @@ Replacement fold_shape(Rewriter& graph, const Node& node);
 Replacement remove_identity(Rewriter& graph, const Node& node);
 
 // weights.cpp
-/// MatMul by a constant matrix becomes Linear.
+/// MatMul by a constant or quantised matrix becomes Linear.
 Replacement recognize_linear(Rewriter& graph, const Node& node);
 /// Batch norm after a layer with constant weights goes into them.
 Replacement fold_batch_norm(Rewriter& graph, const Node& node);
@@ -24,6 +24,24 @@ Replacement fold_batch_norm(Rewriter& graph, const Node& node);
 Replacement fold_scale(Rewriter& graph, const Node& node);
 /// Zeros around the input of a convolution or an average become its padding.
 Replacement fold_pad(Rewriter& graph, const Node& node);
+
+// quantized_weights.cpp
+/// Quantised weights that are transposed or reshaped are stored so.
+Replacement move_quantized_weights(Rewriter& graph, const Node& node);
+
+// roundings.cpp
+/// Dequantize(Quantize(x)), with the same single scale and zero point, becomes FakeQuantize.
+Replacement recognize_rounding(Rewriter& graph, const Node& node);
+/// An operator that only picks among a Quantize's bytes goes before it, so that it meets its Dequantize.
+Replacement delay_quantize(Rewriter& graph, const Node& node);
+/// A tensor is rounded only once in the same way, however many layers ask for it.
+Replacement merge_roundings(Rewriter& graph, const Node& node);
+/// A Relu after a rounding, or a Clip between two equal ones, goes first, where it can join a convolution.
+Replacement clip_before_rounding(Rewriter& graph, const Node& node);
+/// Rounded data is still rounded after a Pad, and a convolution can read it in INT8.
+Replacement round_padded_data(Rewriter& graph, const Node& node);
+/// A Quantize or Dequantize that is neither a rounding nor weights becomes arithmetic.
+Replacement decompose_quantization(Rewriter& graph, const Node& node);
 
 // activations.cpp
 /// clip(x + 3, 0, 6) / 6 is a hard sigmoid, and x times that a hard swish.
@@ -38,6 +56,7 @@ Replacement recognize_standardize(Rewriter& graph, const Node& node);
 Replacement fuse_scale_and_bias(Rewriter& graph, const Node& node);
 
 // fusion.cpp
+/// Leaves Quantize and Dequantize, which may yet meet.
 Replacement decompose(Rewriter& graph, const Node& node);
 /// An activation goes into the Conv or Binary before it.
 Replacement fuse_activation(Rewriter& graph, const Node& node);

@@ -5,6 +5,7 @@
 #include "graph/ops/matrix.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/normalization.h"
+#include "graph/ops/quantization.h"
 #include "graph/ops/reduction.h"
 #include "graph/ops/reshaping.h"
 #include "graph/ops/resize.h"
@@ -66,7 +67,7 @@ std::optional<Moved> move_before(const Node& node, const Ints& order) {
     return Moved{op.with({{"axes", source_axes(axes, default_count, order)}}), order};
   };
   if (computes("axes") || computes("axis")) return std::nullopt;
-  if (is_one_of<Unary, Binary, Where, Cast>(op)) return Moved{op, order};
+  if (is_one_of<Unary, Binary, Where, Cast, FakeQuantize>(op)) return Moved{op, order};
   if (const auto* concat = op.as<Concat>()) return with_axis(concat->axis);
   if (const auto* split = op.as<Split>()) return with_axis(split->axis);
   if (const auto* pad = op.as<Pad>()) return with_axes(pad->axes, order.size());
@@ -179,22 +180,31 @@ class TransposeSweep {
       return;
     }
     const bool leads_to_planar = inverse_permutation(order) == to_channels_last(order.size());
-    if (leads_to_planar && comes_from<Pad>(source) &&
-        lift_above_pad(*producer(source), order, node.outputs[0]))
-      return;
+    if (leads_to_planar && lift_above_pad(source, order, node.outputs[0])) return;
     node.op = Transpose{std::move(order)};
     node.inputs = {source};
     append(std::move(node));
   }
 
   /// The padding of a network's input has no transpose before it, but must reach its convolution too.
-  bool lift_above_pad(Node pad, const Ints& order, ValueId output) {
+  /// `source`, of which `output` is the transpose, may have been rounded since.
+  bool lift_above_pad(ValueId source, const Ints& order, ValueId output) {
+    std::optional<Node> rounding;
+    if (comes_from<FakeQuantize>(source)) rounding = *producer(source);
+    if (rounding) source = rounding->inputs[0];
+    if (!comes_from<Pad>(source)) return false;
+    Node pad = *producer(source);
     const std::optional<Moved> moved = move_before(pad, inverse_permutation(order));
     if (!moved) return false;
     pad.op = moved->op;
     pad.inputs = {add_view(pad.name, Transpose{order}, pad.inputs[0])};
-    pad.outputs = {output};
-    append(std::move(pad));
+    pad.outputs = {rounding ? add_value(graph_.types_of({output})[0]) : output};
+    append(pad);
+    if (rounding) {
+      rounding->inputs = pad.outputs;
+      rounding->outputs = {output};
+      append(std::move(*rounding));
+    }
     return true;
   }
 

@@ -5,12 +5,13 @@
 #include "graph/ops/movement.h"
 #include "graph/ops/normalization.h"
 #include "graph/ops/reduction.h"
+#include "passes/quantized_weights.h"
 #include "passes/rules.h"
 
 namespace kiln::rules {
 namespace {
 
-/// A Conv, ConvTranspose or Linear with constant weights, whose plain result has one use.
+/// A Conv, ConvTranspose or Linear with constant or quantised weights, whose plain result has one use.
 struct WeightedLayer {
   const Node* node;
   size_t channel_axis;
@@ -24,7 +25,7 @@ std::optional<WeightedLayer> match_weighted_layer(const Rewriter& graph, ValueId
   const bool is_plain_conv = conv && conv->epilogue.is_identity() && conv.node->inputs.size() <= Conv::kSkip;
   if (!is_plain_conv && !is_linear && !graph.sole_producer<ConvTranspose>(value)) return std::nullopt;
   for (const ValueId operand : std::span(conv.node->inputs).subspan(Conv::kWeights)) {
-    if (!graph.constant_of(operand)) return std::nullopt;
+    if (!graph.constant_of(operand) && !match_quantized_weights(graph, operand)) return std::nullopt;
   }
   const size_t axis = is_linear ? shape.size() - 1 : 1;
   return WeightedLayer{conv.node, axis, shape[axis]};
@@ -53,6 +54,15 @@ Tensor scaled_weights(const Tensor& stored, const Op& op, const Reals& factors) 
   return result;
 }
 
+ValueId emit_scaled_weights(Rewriter& graph, const Node& layer, const Reals& factors) {
+  const ValueId weights = layer.inputs[Conv::kWeights];
+  if (layer.op.as<ConvTranspose>() == nullptr) {
+    if (const std::optional<ValueId> quantized = emit_scaled_filters(graph, weights, factors))
+      return *quantized;
+  }
+  return graph.emit_constant(scaled_weights(real_constant_of(graph, weights), layer.op, factors));
+}
+
 Replacement fold_affine(Rewriter& graph, const WeightedLayer& layer, const Affine& affine) {
   // An infinite factor would turn the sum of its products into NaN.
   if (!std::ranges::all_of(affine.factor, [](double factor) { return std::isfinite(factor); }))
@@ -64,10 +74,8 @@ Replacement fold_affine(Rewriter& graph, const WeightedLayer& layer, const Affin
     bias[c] = static_cast<float>(bias[c] * affine.factor[c] + affine.shift[c]);
   inputs.resize(Conv::kBias + 1);
   inputs[Conv::kBias] = graph.emit_constant(make_tensor({layer.channels}, bias));
-  if (std::ranges::any_of(affine.factor, [](double factor) { return factor != 1; })) {
-    const Tensor weights = graph.constant_of(inputs[Conv::kWeights]);
-    inputs[Conv::kWeights] = graph.emit_constant(scaled_weights(weights, layer.node->op, affine.factor));
-  }
+  if (std::ranges::any_of(affine.factor, [](double factor) { return factor != 1; }))
+    inputs[Conv::kWeights] = emit_scaled_weights(graph, *layer.node, affine.factor);
   return {{graph.emit(layer.node->op, inputs)}};
 }
 
@@ -118,6 +126,8 @@ std::optional<Window> with_margins(Window window, const Pad& pad, size_t rank) {
 
 Replacement recognize_linear(Rewriter& graph, const Node& node) {
   if (node.op.as<MatMul>() == nullptr) return std::nullopt;
+  if (match_quantized_weights(graph, node.inputs[1]) && graph.shape_of(node.inputs[1]).size() == 2)
+    return {{graph.emit(Linear{}, {node.inputs[0], graph.emit(Transpose{}, {node.inputs[1]})})}};
   const Tensor matrix = graph.constant_of(node.inputs[1]);
   if (!matrix || matrix.shape().size() != 2 || matrix.size() == 0) return std::nullopt;
   const ValueId weights = graph.emit_constant(Op(Transpose{}).evaluate({&matrix, 1})[0]);
@@ -147,11 +157,12 @@ Replacement fold_batch_norm(Rewriter& graph, const Node& node) {
 Replacement fold_scale(Rewriter& graph, const Node& node) {
   const auto* binary = node.op.as<Binary>();
   if (binary == nullptr || !binary->activation.is_identity()) return std::nullopt;
-  const bool constant_is_first = static_cast<bool>(graph.constant_of(node.inputs[0]));
+  const bool constant_is_first =
+      graph.constant_of(node.inputs[0]) || match_quantized_weights(graph, node.inputs[0]);
   const ValueId data = node.inputs[constant_is_first ? 1 : 0];
   const std::optional<WeightedLayer> layer = match_weighted_layer(graph, data);
   if (!layer) return std::nullopt;
-  const Tensor constant = graph.constant_of(node.inputs[constant_is_first ? 0 : 1]);
+  const Tensor constant = real_constant_of(graph, node.inputs[constant_is_first ? 0 : 1]);
   const std::optional<Reals> constants = per_channel(constant, *layer, graph.shape_of(data).size());
   const std::optional<Affine> affine =
       constants ? as_affine(binary->function, *constants, constant_is_first) : std::nullopt;
@@ -159,15 +170,20 @@ Replacement fold_scale(Rewriter& graph, const Node& node) {
 }
 
 Replacement fold_pad(Rewriter& graph, const Node& node) {
-  const auto pad = graph.producer<Pad>(node.inputs[0]);
+  // A rounding between the two leaves zeros as they are.
+  const auto rounding = graph.producer<FakeQuantize>(node.inputs[0]);
+  const auto pad = graph.producer<Pad>(rounding ? rounding.input(0) : node.inputs[0]);
   if (!pad) return std::nullopt;
   const size_t rank = graph.shape_of(node.inputs[0]).size();
-  ValueIds inputs = node.inputs;
-  inputs[0] = pad.input(0);
+  const auto emit_without_pad = [&](const Op& op) -> Replacement {
+    ValueIds inputs = node.inputs;
+    inputs[0] = rounding ? graph.emit(*rounding.op, {pad.input(0)}) : pad.input(0);
+    return {{graph.emit(op, inputs)}};
+  };
 
   if (const auto* conv = node.op.as<Conv>()) {
     const std::optional<Window> window = with_margins(conv->window, *pad.op, rank);
-    if (window) return {{graph.emit(Conv{*window, conv->group, conv->epilogue}, inputs)}};
+    if (window) return emit_without_pad(Conv{*window, conv->group, conv->epilogue});
   }
   const auto* pool = node.op.as<Pool>();
   if (pool == nullptr || pool->kind != PoolKind::kAverage || pool->ceil_mode) return std::nullopt;
@@ -175,7 +191,7 @@ Replacement fold_pad(Rewriter& graph, const Node& node) {
   const bool pads_itself = std::ranges::any_of(pool->window.pads, [](int64_t amount) { return amount != 0; });
   const std::optional<Window> window = with_margins(pool->window, *pad.op, rank);
   if (!window || (pads_itself && !pool->count_include_pad)) return std::nullopt;
-  return {{graph.emit(Pool{PoolKind::kAverage, pool->kernel_shape, *window, false, true}, inputs)}};
+  return emit_without_pad(Pool{PoolKind::kAverage, pool->kernel_shape, *window, false, true});
 }
 
 }  // namespace kiln::rules

@@ -10,6 +10,7 @@
 #include "graph/ops/normalization.h"
 #include "graph/ops/ordering.h"
 #include "graph/ops/prior_box.h"
+#include "graph/ops/quantization.h"
 #include "graph/ops/reduction.h"
 #include "graph/ops/reshaping.h"
 #include "graph/ops/resize.h"
@@ -126,6 +127,18 @@ Axes follow_batch_norm(Step& step) {
   if (step.input(0).axes.size() > 1) step.weigh(step.input(0).axes[1]);
   return step.input(0).axes;
 }
+
+/// Quantize and Dequantize. A scale for each position along an axis is like a weight.
+template <class Conversion>
+Axes follow_conversion(Step& step) {
+  const Axes& axes = step.input(Conversion::kData).axes;
+  const Trace& scales = step.input(Conversion::kScale);
+  if (scales.origins() == 0 && element_count(scales.shape()) > 1)
+    step.weigh(axes[normalize_axis(step.op().as<Conversion>()->axis, axes.size())]);
+  return axes;
+}
+
+Axes follow_rounding(Step& step) { return step.input(0).axes; }
 
 Axes follow_softmax(Step& step) {
   const Softmax& op = *step.op().as<Softmax>();
@@ -307,7 +320,9 @@ Rule find_rule(std::string_view name) {
       {Concat::kName, follow_concat},
       {Conv::kName, follow_conv},
       {ConvTranspose::kName, follow_conv_transpose},
+      {Dequantize::kName, follow_conversion<Dequantize>},
       {Expand::kName, follow_expand},
+      {FakeQuantize::kName, follow_rounding},
       {Flatten::kName, follow_flatten},
       {Gather::kName, follow_gather},
       {GatherElements::kName, follow_gather},
@@ -318,6 +333,7 @@ Rule find_rule(std::string_view name) {
       {Pad::kName, follow_pad},
       {Pool::kName, follow_pool},
       {PriorBox::kName, follow_prior_box},
+      {Quantize::kName, follow_conversion<Quantize>},
       {Reduce::kName, follow_reduce},
       {Reorg::kName, follow_reorg},
       {Reshape::kName, follow_reshape},

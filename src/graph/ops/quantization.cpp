@@ -12,8 +12,9 @@ void check_scales(InputTypes inputs, int64_t axis) {
   const auto& [x, scale, zero_point] = std::tie(inputs[0], inputs[1], inputs[2]);
   if (!is_float(scale.type)) fail("the scale is {}, not floating-point", to_string(scale.type));
   const int64_t count = element_count(scale.shape);
-  if (scale.shape.size() > 1 || element_count(zero_point.shape) != count)
-    fail("the scale is {} and the zero point {}", to_string(scale.shape), to_string(zero_point.shape));
+  if (scale.shape.size() > 1) fail("the scale is {}, not a number or a vector", to_string(scale.shape));
+  if (const int64_t zero_points = element_count(zero_point.shape); zero_points != 1 && zero_points != count)
+    fail("there are {} scales but {} zero points", count, zero_points);
   if (count != 1 && count != x.shape[normalize_axis(axis, x.shape.size())])
     fail("there are {} scales for axis {} of {}", count, axis, to_string(x.shape));
 }
@@ -28,7 +29,8 @@ void for_each_scaled(Inputs inputs, int64_t axis, const Visit& visit) {
       scales.size() == 1 ? inputs[0].size() : row_major_strides(shape)[normalize_axis(axis, shape.size())];
   for (int64_t start = 0; start < inputs[0].size(); start += run) {
     const size_t position = start / run % scales.size();
-    for (int64_t i = start; i < start + run; ++i) visit(i, scales[position], zero_points[position]);
+    const int64_t zero_point = zero_points[position % zero_points.size()];
+    for (int64_t i = start; i < start + run; ++i) visit(i, scales[position], zero_point);
   }
 }
 
@@ -78,9 +80,9 @@ Replacement Quantize::decompose(Emitter& emitter, const ValueIds& inputs) const 
 
 bool Dequantize::holds_weights(const Emitter& emitter, const ValueIds& inputs) {
   const TensorType data = emitter.type_of(inputs[kData]);
-  return is_byte(data.type) && data.shape.size() > 1 && std::ranges::all_of(inputs, [&](ValueId input) {
-           return static_cast<bool>(emitter.constant_of(input));
-         });
+  const auto is_constant = [&](ValueId input) { return static_cast<bool>(emitter.constant_of(input)); };
+  return is_byte(data.type) && data.shape.size() > 1 && element_count(data.shape) > 0 &&
+         std::ranges::all_of(inputs, is_constant);
 }
 
 TensorTypes Dequantize::infer(InputTypes inputs) const {
@@ -151,7 +153,7 @@ std::array<Tensor, 3> quantize_filters(const Tensor& weights) {
   constexpr float kLargestStep = 127;
   const Tensor reals = weights.converted(DataType::kFloat32);
   const int64_t filters = weights.shape().at(0);
-  const int64_t size = weights.size() / filters;
+  const int64_t size = weights.size() / std::max<int64_t>(filters, 1);
   Tensor steps(DataType::kInt8, weights.shape());
   Tensor scales(DataType::kFloat32, {filters});
   for (int64_t filter = 0; filter < filters; ++filter) {
@@ -160,7 +162,7 @@ std::array<Tensor, 3> quantize_filters(const Tensor& weights) {
     for (const float weight : row) largest = std::max(largest, std::abs(weight));
     const Quantization grid = {std::isnormal(largest / kLargestStep) ? largest / kLargestStep : 1};
     scales.values<float>()[filter] = grid.scale;
-    std::ranges::transform(row, &steps.values<int8_t>()[filter * size],
+    std::ranges::transform(row, steps.values<int8_t>().begin() + filter * size,
                            [&](float weight) { return grid.stored(weight); });
   }
   return {steps, scales, Tensor(DataType::kInt8, {filters})};

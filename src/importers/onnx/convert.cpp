@@ -18,6 +18,11 @@ const std::string& name_of(const schema::Node& node) {
   return node.name().empty() && !node.output().empty() ? node.output(0) : node.name();
 }
 
+std::string qualified_type(const schema::Node& node) {
+  return is_standard_domain(node.domain()) ? node.op_type()
+                                           : fmt::format("{}.{}", node.domain(), node.op_type());
+}
+
 std::string subject(const schema::Node& node) {
   return fmt::format("{} '{}'", node.op_type(), name_of(node));
 }
@@ -173,7 +178,7 @@ class GraphConverter {
   }
 
   void add_node(const schema::Node& stored) {
-    const Rule& rule = *find_rule(stored.op_type());
+    const Rule& rule = *find_rule(qualified_type(stored));
     SourceNode node(read_node(stored), graph_);
     const auto [least, most] = rule.inputs;
     if (node.input_count() < least) fail("it needs {} inputs but has {}", least, node.input_count());
@@ -205,18 +210,22 @@ class GraphConverter {
 void check_operators(const schema::Graph& source) {
   std::map<std::string, std::vector<const schema::Node*>> unsupported;
   for (const schema::Node& node : source.node()) {
-    if (!is_standard_domain(node.domain())) {
-      unsupported[fmt::format("{}.{}", node.domain(), node.op_type())].push_back(&node);
-    } else if (find_rule(node.op_type()) == nullptr) {
-      unsupported[node.op_type()].push_back(&node);
-    }
+    const std::string type = qualified_type(node);
+    if (find_rule(type) == nullptr) unsupported[type].push_back(&node);
   }
   std::vector<std::string> items;
+  std::string_view remedy;
   for (const auto& [type, nodes] : unsupported) {
     const std::string count = nodes.size() == 1 ? "1 node," : fmt::format("{} nodes, such as", nodes.size());
     items.push_back(fmt::format("{} ({} '{}')", type, count, name_of(*nodes[0])));
+    if (is_dynamic_quantization(type)) {
+      remedy =
+          ". The model is quantised dynamically; quantise the float model with ONNX Runtime's "
+          "quantize_static, "
+          "or build that with --precision int8 --data";
+    }
   }
-  if (!items.empty()) fail("these operators are not supported: {}", fmt::join(items, "; "));
+  if (!items.empty()) fail("these operators are not supported: {}{}", fmt::join(items, "; "), remedy);
 }
 
 Graph convert_graph(const schema::Graph& source, int64_t opset, TensorReader& tensors) {

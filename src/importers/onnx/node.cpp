@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "graph/ops/ordering.h"
+#include "graph/ops/quantization.h"
 #include "graph/ops/reshaping.h"
 #include "graph/ops/suppression.h"
 
@@ -15,6 +18,8 @@ DataType element_type(const Graph& graph, const Node& node, size_t output) {
   if (const auto* cast = op.as<Cast>()) return compute_type(cast->to);
   if (const auto* binary = op.as<Binary>(); binary != nullptr && binary->function >= BinaryFunction::kEqual)
     return DataType::kBool;
+  if (op.as<Quantize>() != nullptr) return graph.values[node.inputs[Quantize::kZeroPoint]].type;
+  if (op.as<Dequantize>() != nullptr) return DataType::kFloat32;
   const bool counts = op.as<ShapeOf>() != nullptr || op.as<TopIndices>() != nullptr ||
                       op.as<NonMaxSuppression>() != nullptr || (op.as<TopK>() != nullptr && output == 1);
   return counts ? DataType::kInt64 : graph.values[node.inputs.at(op.as<Where>() != nullptr ? 1 : 0)].type;
@@ -93,6 +98,14 @@ std::vector<Parameter> SourceNode::parameters(size_t first, const Names& names) 
   for (size_t i = 0; i < names.size(); ++i) {
     if (has_input(first + i)) result.push_back({std::string(names[i]), input(first + i)});
   }
+  return result;
+}
+
+ValueId SourceNode::with_inputs(const ValueIds& operands,
+                                const std::function<ValueId(SourceNode&)>& convert) {
+  auto own_inputs = std::exchange(contents_.inputs, {operands.begin(), operands.end()});
+  const ValueId result = convert(*this);
+  contents_.inputs = std::move(own_inputs);
   return result;
 }
 

@@ -1,6 +1,8 @@
 // One ONNX node on its way into the graph.
 #pragma once
 
+#include <functional>
+
 #include "graph/graph.h"
 #include "graph/ops/elementwise.h"
 
@@ -42,6 +44,13 @@ class SourceNode {
     Fields(Fields::Mode::kLoad, contents_.attributes)(name, fallback);
     return fallback;
   }
+  /// Leaves the attribute to be taken later.
+  template <class T>
+  T peek(std::string_view name, T fallback) const {
+    Attributes copy = contents_.attributes;
+    Fields(Fields::Mode::kLoad, copy)(name, fallback);
+    return fallback;
+  }
   /// Fails if it is missing.
   int64_t take_integer(std::string_view name);
   /// The same for a count of at least 1.
@@ -60,6 +69,9 @@ class SourceNode {
   Attributes take_all(const Names& names);
   /// Makes the inputs from `first` on into the parameters `names`, leaving out absent ones.
   std::vector<Parameter> parameters(size_t first, const Names& names) const;
+
+  /// Runs another operator's converter on this node, as if it had these inputs.
+  ValueId with_inputs(const ValueIds& operands, const std::function<ValueId(SourceNode&)>& convert);
 
   ValueId add(const Op& op, ValueIds operands, std::vector<Parameter> bound = {});
   /// Gives the node that was added last another output.

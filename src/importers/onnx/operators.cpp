@@ -336,7 +336,7 @@ std::span<const Rule> all_rules() {
     std::vector<Rule> rules;
     for (const std::span<const Rule> family :
          {attention_rules(), composition_rules(), counterpart_rules(), gathering_rules(),
-          normalization_rules(), ordering_rules(), position_rules()})
+          normalization_rules(), ordering_rules(), position_rules(), quantization_rules()})
       rules.insert(rules.end(), family.begin(), family.end());
     std::ranges::sort(rules, {}, &Rule::op_type);
     return rules;

@@ -21,7 +21,7 @@ struct Rule {
 
 /// In alphabetical order.
 std::span<const Rule> all_rules();
-/// The rule for an operator of the standard domain, or null.
+/// The rule for an operator, or null. One of another domain than the standard is called "domain.Name".
 const Rule* find_rule(std::string_view op_type);
 
 /// The rules for operators that the graph has only as a combination of others.
@@ -34,6 +34,10 @@ std::span<const Rule> attention_rules();
 std::span<const Rule> normalization_rules();
 /// Those for operators that count, or go by an element's position.
 std::span<const Rule> position_rules();
+std::span<const Rule> quantization_rules();
+
+/// Whether an operator belongs to models that choose their scales as they run.
+bool is_dynamic_quantization(std::string_view op_type);
 
 /// A boolean matrix of the shape of the last two axes of `x`.
 ValueId is_above_diagonal(SourceNode& node, ValueId x);
