@@ -46,6 +46,8 @@ struct BuildOptions {
   bool tune = false;
   /// A file of timed tactics, which win over the cost model. `tune` without one uses the cache folder.
   std::filesystem::path timing_cache;
+  /// The scales for Precision::kInt8: a table from calibrate(), TensorRT or TAO. See kiln/calibrate.h.
+  std::filesystem::path calibration_table;
 };
 
 /// Turns a model into an engine. The same files and options give the same bytes.

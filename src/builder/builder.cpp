@@ -5,14 +5,16 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "builder/calibration.h"
 #include "builder/describe.h"
 #include "builder/input_shapes.h"
-#include "builder/layer_names.h"
+#include "builder/precisions.h"
 #include "builder/sizes/fit.h"
 #include "engine/counted_outputs.h"
 #include "engine/engine_state.h"
 #include "engine/tuning.h"
 #include "passes/passes.h"
+#include "quant/tables/table.h"
 
 namespace kiln {
 namespace {
@@ -48,6 +50,12 @@ json make_recipe(const ImportedModel& model, const BuildOptions& options, const 
   return recipe;
 }
 
+void add_calibration(json& recipe, const Calibration& calibration, const Int8Summary& summary) {
+  // Of the scales under the model's names: a table's line ends, header and naming scheme change no engine.
+  recipe["table_hash"] = table_hash(calibration);
+  for (const auto& [layer, reason] : summary.float_layers) recipe["float_layers"][layer] = to_string(reason);
+}
+
 std::string text_of(const json& value) { return value.dump(-1, ' ', false, json::error_handler_t::replace); }
 
 std::filesystem::path timing_cache_path(const BuildOptions& options) {
@@ -69,42 +77,76 @@ Engine plan_and_compile(EngineContents contents, json recipe, const Device& devi
   return Engine(EngineState::build(std::move(contents)));
 }
 
-/// The nodes that BuildOptions::layer_precisions keeps in FP32.
-std::set<size_t> pinned_nodes(const Graph& graph, const LayerNames& names, const BuildOptions& options) {
-  std::set<size_t> pinned;
-  for (const auto& entry : options.layer_precisions) {
-    if (entry.second != Precision::kFp32) {
-      fail(Fault::kCaller,
-           "--layer-precision {}=fp16: a layer can only be raised to fp32; build with --precision fp16, and "
-           "raise those that need it",
-           entry.first);
-    }
-    pinned.merge(with_subject("--layer-precision", [&] { return names.find_nodes(graph, entry.first); }));
+ImportedModel import_for_build(const ModelFiles& files, const BuildOptions& options) {
+  const MissingWeights missing = options.random_weights ? MissingWeights::kRandom : MissingWeights::kRefuse;
+  ImportedModel model = import_model(files.model, files.weights, missing, {files.key, options.shapes});
+  if (options.random_weights && !model.has_random_weights) {
+    log_warning("{}: --random-weights is ignored, since the model has its weights", files.model.string());
   }
-  return pinned;
+  return model;
 }
 
-Engine build_for(const Device& device, ImportedModel model, const BuildOptions& options) {
-  const Target& target = device.target;
-  Graph& graph = model.graph;
-  std::vector<Shape> shapes = select_ports(graph, options);
-  json recipe = make_recipe(model, options, shapes, target);
+/// One model's way to an engine. Each stage checks what it can before the slower ones start.
+class Build {
+ public:
+  /// `subject` starts the messages about the model. `measuring` is null without sample data.
+  Build(ImportedModel model, std::string subject, const Device& device, const BuildOptions& options,
+        const CalibrationOptions* measuring)
+      : subject_(std::move(subject)), device_(device), options_(options) {
+    about_model([&] { check_source_of_scales(model.graph, options, measuring != nullptr); });
+    if (!options.calibration_table.empty())
+      calibration_ = read_table(options.calibration_table, model.graph).calibration;
+    about_model([&] { prepare(std::move(model)); });
+    if (measuring != nullptr)
+      std::tie(calibration_, report_) = measure(*simplified_, calibration_, *measuring, device);
+  }
 
-  fit_ports(graph, shapes);
-  const LayerNames names(graph);
-  simplify(graph);
-  if (options.io == IoFormat::kFp16Nhwc) {
-    use_fp16_nhwc_ports(graph, shapes);
-    infer_some_shapes(graph, shapes);
+  CalibrationReport report() && {
+    report_.summary = quantize(*simplified_, calibration_.value(), options_);
+    return std::move(report_);
   }
-  const std::set<size_t> pinned = pinned_nodes(graph, names, options);
-  if (options.precision == Precision::kFp16) {
-    assign_fp16(graph, pinned);
-    if (!target.gpu) log_note("on a CPU, FP16 only halves the stored weights; the arithmetic is FP32");
+
+  Engine engine() && {
+    return about_model([&] {
+      SimplifiedModel& model = *simplified_;
+      if (calibration_) add_calibration(recipe_, *calibration_, quantize(model, *calibration_, options_));
+      if (options_.io == IoFormat::kFp16Nhwc) {
+        use_fp16_nhwc_ports(model.graph, model.shapes);
+        infer_some_shapes(model.graph, model.shapes);
+      }
+      assign_float_precisions(model, options_);
+      if (options_.precision == Precision::kFp16 && !device_.target.gpu)
+        log_note("on a CPU, FP16 only halves the stored weights; the arithmetic is FP32");
+      return plan_and_compile({{}, std::move(model.graph), std::move(model.shapes), device_.target},
+                              std::move(recipe_), device_, options_);
+    });
   }
-  return plan_and_compile({{}, std::move(graph), std::move(shapes), target}, std::move(recipe), device,
-                          options);
-}
+
+ private:
+  template <class Body>
+  std::invoke_result_t<Body> about_model(const Body& body) const {
+    return subject_.empty() ? body() : with_subject(subject_, body);
+  }
+
+  void prepare(ImportedModel model) {
+    Graph& graph = model.graph;
+    std::vector<Shape> shapes = select_ports(graph, options_);
+    recipe_ = make_recipe(model, options_, shapes, device_.target);
+    fit_ports(graph, shapes);
+    LayerNames names(graph);
+    simplify(graph);
+    simplified_ = {std::move(graph), std::move(shapes), std::move(names)};
+    if (options_.precision == Precision::kInt8) check_pins(*simplified_, options_);
+  }
+
+  std::string subject_;
+  const Device& device_;
+  const BuildOptions& options_;
+  json recipe_;
+  std::optional<SimplifiedModel> simplified_;
+  std::optional<Calibration> calibration_;
+  CalibrationReport report_;
+};
 
 }  // namespace
 
@@ -124,17 +166,29 @@ void fit_ports(Graph& graph, const std::vector<Shape>& shapes) {
 }
 
 Engine build_engine(ImportedModel model, const BuildOptions& options) {
-  return build_for(find_build_device(options.device), std::move(model), options);
+  return Build(std::move(model), {}, find_build_device(options.device), options, nullptr).engine();
 }
 
 Engine build_engine(const ModelFiles& files, const BuildOptions& options) {
   const Device device = find_build_device(options.device);
-  const MissingWeights missing = options.random_weights ? MissingWeights::kRandom : MissingWeights::kRefuse;
-  ImportedModel model = import_model(files.model, files.weights, missing, {files.key, options.shapes});
-  if (options.random_weights && !model.has_random_weights) {
-    log_warning("{}: --random-weights is ignored, since the model has its weights", files.model.string());
-  }
-  return with_subject(files.model.string(), [&] { return build_for(device, std::move(model), options); });
+  return Build(import_for_build(files, options), files.model.string(), device, options, nullptr).engine();
+}
+
+Engine build_engine(const ModelFiles& files, const BuildOptions& options,
+                    const CalibrationOptions& calibration) {
+  check_calibration_options(calibration, files, options);
+  const Device device = find_build_device(options.device);
+  return Build(import_for_build(files, options), files.model.string(), device, options, &calibration)
+      .engine();
+}
+
+CalibrationReport calibrate(const ModelFiles& files, const BuildOptions& options,
+                            const CalibrationOptions& calibration) {
+  BuildOptions int8 = options;
+  int8.precision = Precision::kInt8;
+  check_calibration_options(calibration, files, int8);
+  const Device device = find_build_device(int8.device);
+  return Build(import_for_build(files, int8), files.model.string(), device, int8, &calibration).report();
 }
 
 Description describe_model(const ModelFiles& files, const BuildOptions& options) {

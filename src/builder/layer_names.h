@@ -19,6 +19,8 @@ class LayerNames {
   /// similar names, on any other name.
   std::set<size_t> find_nodes(const Graph& simplified, const std::string& name) const;
 
+  bool has_tensor(const std::string& name) const { return tensors_.contains(name); }
+
  private:
   /// All that one node of the model may be known by afterwards.
   struct Traces {

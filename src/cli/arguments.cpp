@@ -50,7 +50,8 @@ Reader read_choice(T& target, std::vector<std::pair<std::string, T>> choices) {
 }
 
 Reader read_precision(Precision& target) {
-  return read_choice(target, {{"fp32", Precision::kFp32}, {"fp16", Precision::kFp16}});
+  return read_choice(target,
+                     {{"fp32", Precision::kFp32}, {"fp16", Precision::kFp16}, {"int8", Precision::kInt8}});
 }
 
 void add_shape(std::map<std::string, Shape>& shapes, std::string_view word) {
@@ -106,8 +107,21 @@ Reader read_fraction(float& target) { return read_in_range(target, 0.0F, 1.0F); 
 
 Reader read_batch(int64_t& target) { return read_in_range<int64_t>(target, 1, kMaxSize); }
 
+Reader read_method(CalibrationMethod& target) {
+  using enum CalibrationMethod;
+  std::vector<std::pair<std::string, CalibrationMethod>> choices;
+  for (const auto method : {kEntropy, kMinMax, kPercentile, kMse})
+    choices.emplace_back(to_string(method), method);
+  return read_choice(target, std::move(choices));
+}
+
 Argument engine_argument(std::filesystem::path& engine) {
   return {"ENGINE", "", "An engine file, from 'kiln build'", read_path(engine), true};
+}
+
+Argument model_argument(ModelFiles& files) {
+  return {"MODEL", "", "An ONNX, UFF or .etlt file, a Darknet cfg or a Caffe prototxt",
+          read_path(files.model), true};
 }
 
 Argument model_or_engine_argument(ModelFiles& files) {
@@ -137,7 +151,17 @@ Argument threads_flag(ContextOptions& options) {
 Argument json_flag(bool& json) { return {"--json", "", "Print the results as JSON", read_switch(json)}; }
 
 Argument precision_flag(BuildOptions& options) {
-  return {"--precision", "TYPE", "fp32 (default) or fp16", read_precision(options.precision)};
+  return {"--precision", "TYPE", "fp32 (default), fp16 or int8", read_precision(options.precision)};
+}
+
+Argument calib_flag(BuildOptions& options) {
+  return {"--calib", "TABLE", "The scales for INT8, from 'kiln calibrate', TensorRT or TAO",
+          read_path(options.calibration_table)};
+}
+
+Argument random_weights_flag(BuildOptions& options) {
+  return {"--random-weights", "", "Make up the weights of a cfg or prototxt, for timing",
+          read_switch(options.random_weights)};
 }
 
 Argument io_flag(BuildOptions& options) {

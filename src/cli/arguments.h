@@ -8,6 +8,7 @@
 
 #include "cli/command.h"
 #include "kiln/build.h"
+#include "kiln/calibrate.h"
 
 namespace kiln::cli {
 
@@ -18,8 +19,10 @@ Reader read_number(double& target, double lowest, double highest);
 Reader read_fraction(float& target);
 /// A whole number from 1 up.
 Reader read_batch(int64_t& target);
+Reader read_method(CalibrationMethod& target);
 
 Argument engine_argument(std::filesystem::path& engine);
+Argument model_argument(ModelFiles& files);
 Argument model_or_engine_argument(ModelFiles& files);
 Argument weights_argument(ModelFiles& files);
 /// Also gives the key its default, from the environment, where other users cannot see it.
@@ -30,6 +33,8 @@ Argument threads_flag(ContextOptions& options);
 Argument json_flag(bool& json);
 
 Argument precision_flag(BuildOptions& options);
+Argument calib_flag(BuildOptions& options);
+Argument random_weights_flag(BuildOptions& options);
 Argument io_flag(BuildOptions& options);
 Argument max_batch_flag(BuildOptions& options);
 Argument shape_flag(BuildOptions& options);

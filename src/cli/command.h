@@ -47,6 +47,7 @@ class Command {
 };
 
 std::unique_ptr<Command> make_build_command();
+std::unique_ptr<Command> make_calibrate_command();
 std::unique_ptr<Command> make_run_command();
 std::unique_ptr<Command> make_bench_command();
 std::unique_ptr<Command> make_inspect_command();

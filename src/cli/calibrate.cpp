@@ -1,0 +1,79 @@
+// kiln calibrate: a model and sample data become a table of scales for INT8.
+#include "kiln/calibrate.h"
+
+#include <chrono>
+
+#include "cli/arguments.h"
+#include "cli/console.h"
+#include "cli/data_flags.h"
+#include "cli/destination.h"
+#include "cli/int8.h"
+#include "cli/text.h"
+
+namespace kiln::cli {
+namespace {
+
+class CalibrateCommand : public Command {
+ public:
+  Usage usage() override {
+    Argument data = data_flag(flags_.options.data);
+    data.required = true;
+    Argument calib = calib_flag(build_);
+    calib.help = "Take the scales from this table, and only choose what stays in floating point";
+    return flags_.add_to(
+        {"calibrate",
+         "Measure a model on sample data, and write a table for INT8",
+         {model_argument(files_),
+          weights_argument(files_),
+          {"-o", "TABLE", "The table to write", read_path(flags_.options.saved_table), true},
+          data,
+          calib,
+          key_flag(files_),
+          device_flag(build_.device),
+          shape_flag(build_),
+          output_flag(build_),
+          random_weights_flag(build_),
+          json_flag(json_)},
+         {"kiln calibrate yolov4.cfg yolov4.weights --data photos -o yolov4.table",
+          "kiln calibrate model.onnx --data inputs.npy -o model.table --method entropy --float-budget 0"}});
+  }
+
+  ExitStatus run() override {
+    flags_.check(build_);
+    require_writable_file(flags_.options.saved_table);
+    const auto start = std::chrono::steady_clock::now();
+    const CalibrationReport result = calibrate(files_, build_, flags_.options);
+    print_summary(result, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    return kSuccess;
+  }
+
+ private:
+  void print_summary(const CalibrationReport& result, double seconds) const {
+    const std::string table = flags_.options.saved_table.string();
+    const std::string_view method =
+        build_.calibration_table.empty() ? to_string(flags_.options.method) : "table";
+    if (json_) {
+      return print_json({{"table", table},
+                         {"seconds", seconds},
+                         {"samples", result.samples},
+                         {"tensors", result.tensors},
+                         {"method", method},
+                         {"float_budget", flags_.options.float_budget},
+                         {"int8", json_of(result.summary)}});
+    }
+    print(fmt::format("Wrote {} in {:.2f} s: {} by {}, on {}\n\n{}", printable(table), seconds,
+                      plural(result.tensors, "scale"), method, plural(result.samples, "sample"),
+                      text_of(result.summary)));
+  }
+
+  ModelFiles files_;
+  BuildOptions build_;
+  CalibrationFlags flags_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_calibrate_command() { return std::make_unique<CalibrateCommand>(); }
+
+}  // namespace kiln::cli
