@@ -108,7 +108,23 @@ void remove_abandoned_files(const fs::path& folder) {
 /// Where there are no locks, nobody can take the file for abandoned either.
 void lock_and_write(const Descriptor& file, std::span<const std::string_view> pieces, const fs::path& path) {
   if (file) ::flock(file.number(), LOCK_EX);
+  // The file that it replaces may be private on purpose.
+  if (struct stat old{}; file && ::stat(path.c_str(), &old) == 0)
+    ::fchmod(file.number(), old.st_mode & ACCESSPERMS);
   write_all(file, pieces, path);
+}
+
+/// Also to a file that does not exist yet.
+fs::path follow_links(const fs::path& path) {
+  constexpr int kMostLinks = 40;
+  fs::path target = path;
+  for (int links = 0; links <= kMostLinks; ++links) {
+    std::error_code is_no_link;
+    const fs::path next = fs::read_symlink(target, is_no_link);
+    if (is_no_link) return target;
+    target = target.parent_path() / next;
+  }
+  fail("{}: its symbolic links go round in a circle", path.string());
 }
 
 void move_into_place(const TemporaryName& name, const fs::path& target, const fs::path& path) {
@@ -167,7 +183,7 @@ void write_file(const fs::path& path, std::span<const std::string_view> pieces) 
   if (fs::is_other(status))
     return write_all(Descriptor(::open(path.c_str(), O_WRONLY | O_CLOEXEC)), pieces, path);
 
-  const fs::path target = fs::exists(status) ? fs::canonical(path) : path;  // Write through a link.
+  const fs::path target = follow_links(path);
   const fs::path folder = target.has_parent_path() ? target.parent_path() : ".";
   fs::create_directories(folder, error);
   if (error) fail(Fault::kSystem, "{}: cannot create its folder: {}", path.string(), error.message());

@@ -47,6 +47,14 @@ std::vector<TensorInfo> describe_outputs(const Graph& graph, const PlannedNetwor
   return infos;
 }
 
+/// Those that this release could not follow.
+int64_t count_lost_tactics(const PinnedTactics& stored, const Plan& plan) {
+  return std::ssize(stored) - std::ranges::count_if(plan.steps, [&](const Step& step) {
+           const auto pin = stored.find(step.name);
+           return pin != stored.end() && pin->second == step.tactic;
+         });
+}
+
 }  // namespace
 
 EngineState::EngineState(EngineContents contents)
@@ -55,7 +63,12 @@ EngineState::EngineState(EngineContents contents)
                                                 *create_backend({contents_.target}), contents_.tactics,
                                                 contents_.workspace_limit)),
       inputs_(describe_inputs(contents_.graph, *planned_)),
-      outputs_(describe_outputs(contents_.graph, *planned_)) {}
+      outputs_(describe_outputs(contents_.graph, *planned_)) {
+  if (const int64_t lost = count_lost_tactics(contents_.tactics, planned_->plan); lost > 0) {
+    log_note("the engine's plan is from another release, and was made again; {} of its {} tactics changed",
+             lost, contents_.tactics.size());
+  }
+}
 
 std::shared_ptr<const EngineState> EngineState::build(EngineContents contents) {
   const auto state = std::make_shared<EngineState>(std::move(contents));
@@ -101,7 +114,7 @@ std::shared_ptr<const LoadedNetwork> EngineState::load_on(const Device& device,
   LoadedNetwork loaded = {device, fits ? planned_ : plan(contents_.input_shapes, *backend)};
   const MachineCode none;
   const MachineCode code = backend->compile(loaded.planned->plan, is_loadable ? contents_.code : none);
-  if (fits && code != contents_.code) {
+  if (fits && code != contents_.code && count_lost_tactics(contents_.tactics, planned_->plan) == 0) {
     log_note("the engine's kernels are {}, and were compiled again",
              is_loadable ? "from another release" : "too new for the driver");
   }

@@ -44,8 +44,11 @@ std::string list_operands(const std::vector<Operand>& operands, int64_t batch) {
   std::vector<std::string> items;
   items.reserve(operands.size());
   for (const Operand& operand : operands) {
-    items.push_back(fmt::format("{}{} {}", operand.constant ? "const " : "", to_string(operand.type),
-                                to_string(at_batch(operand.shape, batch))));
+    const bool has_zero_point = operand.quantization.zero_point != 0 || operand.filters.zero_points;
+    items.push_back(fmt::format("{}{}{}{} {}", operand.constant ? "const " : "",
+                                has_zero_point ? "shifted " : "",
+                                operand.quantization && operand.is_nonnegative ? "nonnegative " : "",
+                                to_string(operand.type), to_string(at_batch(operand.shape, batch))));
   }
   return fmt::format("{}", fmt::join(items, ", "));
 }

@@ -53,20 +53,31 @@ bool is_offered(const OpenChoice& choice, const Timing* timing) {
   return timing != nullptr && std::ranges::count(choice.offers, timing->tactic, &Offer::tactic) > 0;
 }
 
-/// The choices that are worth timing and that the cache cannot settle, with their plausible offers.
-std::vector<OpenChoice> find_unsettled(const std::vector<OpenChoice>& choices, const TimingCache& cache,
-                                       const std::string& target) {
+/// Where a problem is kept if the limit ruled some of its tactics out, so that other builds still time those.
+std::string limited_problem_of(const Step& step, int64_t workspace_limit) {
+  return fmt::format("{}, within a workspace of {} bytes", problem_of(step), workspace_limit);
+}
+
+/// The choices that are worth timing and have no pin, with their plausible offers.
+std::vector<OpenChoice> find_unsettled(const std::vector<OpenChoice>& choices, const PinnedTactics& pinned) {
   // Compiling is most of the cost of tuning, and estimates are seldom so wrong that more would win.
   constexpr double kWorstRatio = 2;
   constexpr size_t kMostOffers = 8;
   std::vector<OpenChoice> unsettled;
   for (OpenChoice choice : choices) {
-    if (is_offered(choice, cache.find(target, problem_of(choice.step)))) continue;
+    if (pinned.contains(choice.step.name)) continue;
     keep_plausible(choice.offers, kWorstRatio);
     choice.offers.resize(std::min(choice.offers.size(), kMostOffers));
     if (choice.offers.size() > 1) unsettled.push_back(std::move(choice));
   }
   return unsettled;
+}
+
+void drop_unused_pins(PinnedTactics& pinned, const Plan& plan) {
+  for (const Step& step : plan.steps) {
+    if (const auto pin = pinned.find(step.name); pin != pinned.end() && pin->second != step.tactic)
+      pinned.erase(pin);
+  }
 }
 
 /// An architecture that was asked for by name is timed on the first GPU of that kind.
@@ -138,15 +149,31 @@ PinnedTactics timed_tactics(const EngineContents& engine, const Device& device,
   const std::unique_ptr<Backend> backend = create_backend(device);
   const BatchedGraph lowered = lower_for_batches(engine.graph, engine.input_shapes, backend->stores_fp16());
   const std::vector<OpenChoice> choices = list_choices(lowered, *backend);
-  const std::vector<OpenChoice> unsettled = find_unsettled(choices, cache, target);
+  const std::optional<int64_t> limit = engine.workspace_limit;
+  const auto usable_winners = [&] {
+    PinnedTactics pinned;
+    for (const OpenChoice& choice : choices) {
+      const Timing* timing = limit ? cache.find(target, limited_problem_of(choice.step, *limit)) : nullptr;
+      if (!is_offered(choice, timing)) timing = cache.find(target, problem_of(choice.step));
+      if (is_offered(choice, timing)) pinned[choice.step.name] = timing->tactic;
+    }
+    if (limit) drop_unused_pins(pinned, make_plan(lowered, *backend, pinned, limit));
+    return pinned;
+  };
+  const std::vector<OpenChoice> unsettled = find_unsettled(choices, usable_winners());
 
   if (tune && !unsettled.empty()) {
     const std::vector<Timing> timings =
-        time_choices(lowered, *create_backend(device_to_time(device)), unsettled, engine.workspace_limit);
+        time_choices(lowered, *create_backend(device_to_time(device)), unsettled, limit);
     // What another process has settled meanwhile stays, so that both engines follow from the file.
     cache = TimingCache::update(cache_path, [&](TimingCache& latest) {
       for (size_t i = 0; i < unsettled.size(); ++i) {
-        const std::string problem = problem_of(unsettled[i].step);
+        const Step& step = unsettled[i].step;
+        const auto was_timed = [&](const Offer& offer) {
+          return timings[i].microseconds.contains(offer.tactic);
+        };
+        const bool is_limited = limit && !std::ranges::all_of(unsettled[i].offers, was_timed);
+        const std::string problem = is_limited ? limited_problem_of(step, *limit) : problem_of(step);
         if (!is_offered(unsettled[i], latest.find(target, problem))) latest.set(target, problem, timings[i]);
       }
     });
@@ -157,13 +184,7 @@ PinnedTactics timed_tactics(const EngineContents& engine, const Device& device,
         "{} has no timings on {} for {} of {} layers, which take the cost model's choice; --tune adds them",
         cache_path.string(), target, unsettled.size(), choices.size());
   }
-
-  PinnedTactics pinned;
-  for (const OpenChoice& choice : choices) {
-    const Timing* timing = cache.find(target, problem_of(choice.step));
-    if (is_offered(choice, timing)) pinned[choice.step.name] = timing->tactic;
-  }
-  return pinned;
+  return usable_winners();
 }
 
 }  // namespace kiln

@@ -57,6 +57,9 @@ ImportedModel import_model(const std::filesystem::path& model, const std::filesy
   check_file_size(model);
   const FileContents file = read_file(model);
   const ModelFormat* format = format_of(file.bytes);
+  if (is_tensorrt_engine(file.bytes))
+    fail("{}: this is a TensorRT engine, which only TensorRT reads; give the model to `kiln build`",
+         model.string());
   if (format == nullptr) {
     std::vector<std::string_view> known;
     for (const ModelFormat& each : kFormats) known.push_back(each.description);

@@ -29,7 +29,7 @@ TEST_P(Tactics, CudaFp16) { check_on_gpu(true); }
 INSTANTIATE_TEST_SUITE_P(All, Tactics, ::testing::ValuesIn(tactic_cases()),
                          [](const auto& info) { return info.param.name; });
 
-/// For each tactic, a plan of one step that has it.
+/// For each tactic, a plan of one step that has it. One with INT8 operands goes under "NAME/int8".
 std::map<std::string, Plan> one_step_plans(const Backend& backend) {
   std::map<std::string, Plan> plans;
   for (const Case& test_case : tactic_cases()) {
@@ -41,12 +41,13 @@ std::map<std::string, Plan> one_step_plans(const Backend& backend) {
         lower_for_batches(writer.graph(), writer.input_shapes(), backend.stores_fp16());
     for (const Step& step : make_plan(lowered, backend).steps) {
       for (const Offer& offer : backend.offers(step)) {
-        if (plans.contains(offer.tactic)) continue;
+        const std::string key = offer.tactic + (step.is_quantized() ? "/int8" : "");
+        if (plans.contains(key)) continue;
         Plan plan = make_plan(lowered, backend, {{step.name, offer.tactic}});
         std::erase_if(plan.steps, [&](const Step& other) {
           return other.name != step.name || other.tactic != offer.tactic;
         });
-        if (!plan.steps.empty()) plans.emplace(offer.tactic, std::move(plan));
+        if (!plan.steps.empty()) plans.emplace(key, std::move(plan));
       }
     }
   }
@@ -57,7 +58,8 @@ TEST(TacticTable, EveryRowHasACase) {
   for (const char* device : {"cpu", "sm_90"}) {
     const std::unique_ptr<Backend> backend = create_backend(find_build_device(device));
     const std::map<std::string, Plan> plans = one_step_plans(*backend);
-    for (const std::string& tactic : backend->tactic_names()) EXPECT_TRUE(plans.contains(tactic)) << tactic;
+    for (const std::string& tactic : backend->tactic_names())
+      EXPECT_TRUE(plans.contains(tactic) || plans.contains(tactic + "/int8")) << tactic;
   }
 }
 

@@ -46,6 +46,23 @@ TEST(File, IsWrittenThroughALink) {
   EXPECT_EQ(contents(folder / "real"), "new");
 }
 
+TEST(File, IsCreatedThroughADanglingLink) {
+  const TemporaryFolder folder;
+  fs::create_symlink("real", folder / "link");
+  write_file(folder / "link", "new");
+  EXPECT_EQ(contents(folder / "real"), "new");
+  fs::create_symlink("loop", folder / "loop");
+  EXPECT_TRUE(fails_with([&] { write_file(folder / "loop", "new"); }, "circle"));
+}
+
+TEST(File, KeepsThePermissionsOfTheOneThatItReplaces) {
+  const TemporaryFolder folder;
+  const fs::path path = folder.write("secret", "old");
+  fs::permissions(path, fs::perms::owner_read | fs::perms::owner_write);
+  write_file(path, "new");
+  EXPECT_EQ(fs::status(path).permissions(), fs::perms::owner_read | fs::perms::owner_write);
+}
+
 TEST(File, IsNeverSeenHalfWritten) {
   const TemporaryFolder folder;
   const std::string versions[] = {std::string(1 << 18, 'a'), std::string(1 << 17, 'b')};

@@ -9,7 +9,7 @@ from onnx import TensorProto, helper
 
 from comparison import relative_l2
 from models import DEMO_CFG, DEMO_INPUT_SHAPE, DEMO_WEIGHTS, random_array
-from targets import has_gpu
+from targets import CPU_FP32, has_gpu
 
 DEMO = [DEMO_CFG, DEMO_WEIGHTS]
 CACHE = ["--timing-cache", "timing.json"]
@@ -124,3 +124,15 @@ def test_sizes(kiln, word, size):
 def test_what_is_no_size(kiln, word):
     result = kiln.call("build", *DEMO, "-o", "a.engine", "--workspace", word, status=2)
     assert "expected a size" in result.stderr
+
+
+def test_a_limited_workspace_has_timings_of_its_own(kiln):
+    limit = ["--tune", *CACHE, "--workspace", "20K"]
+    limited = kiln.build(DEMO, CPU_FP32, *limit)
+    assert kiln.json("inspect", limited)["workspace_bytes"] <= 20 * 1024
+    assert any("within a workspace" in problem for problem in read_cache(kiln)[1])
+    assert (
+        "timed"
+        in kiln.call("build", *DEMO, "-o", "a.engine", "--device", "cpu", "--tune", *CACHE).stderr
+    )
+    assert kiln.build(DEMO, CPU_FP32, *limit).read_bytes() == limited.read_bytes()

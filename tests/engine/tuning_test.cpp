@@ -4,7 +4,9 @@
 
 #include "backends/harness.h"
 #include "base/file.h"
+#include "graph/evaluate.h"
 #include "graph/ops/convolution.h"
+#include "kiln/engine.h"
 
 namespace kiln::test {
 namespace {
@@ -78,6 +80,21 @@ TEST(Tuning, TheClockOverrulesAWrongEstimate) {
   const std::vector<Timing> timings = time_choices(network.lowered, *network.backend, {&choice, 1});
   EXPECT_EQ(timings.at(0).tactic, choice.offers[1].tactic);
   EXPECT_EQ(timings.at(0).microseconds.size(), 2);
+}
+
+TEST(Plan, OfAnotherReleaseIsMadeAgainWithOneNote) {
+  const Network network;
+  const TemporaryFolder folder;
+  write_engine_file(folder / "old.engine", {.recipe = "{}",
+                                            .graph = network.writer.graph(),
+                                            .input_shapes = network.writer.input_shapes(),
+                                            .tactics = {{network.choices[0].step.name, "retired"}}});
+  const CapturedLog log;
+  const std::vector inputs = {random_tensor(DataType::kFloat32, network.writer.input_shapes()[0], 1)};
+  EXPECT_TRUE(is_close(Context(Engine::load(folder / "old.engine")).run(inputs)[0],
+                       evaluate(network.writer.graph(), inputs)[0], 2e-4));
+  EXPECT_TRUE(log.contains("from another release"));
+  EXPECT_EQ(std::ranges::count(log.text(), '\n'), 1);
 }
 
 TEST(Workspace, EachLimitIsKeptUntilNoTacticFits) {
