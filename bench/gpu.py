@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""Time kiln and its PyTorch peers on a GPU in FP16, and print a table of ratios.
+"""Time kiln and its PyTorch peers on a GPU, and print a table of ratios for FP16 and for INT8.
 
 Both sides are timed alike: device time per batch of a replayed CUDA graph, with FP16
-channels-last input and outputs on the device. The engines are built first, in parallel;
-the timing is serial.
+channels-last input and outputs on the device. The peers run in FP16 for both tables. The
+engines are built first, in parallel; the timing is serial.
 """
 
 import argparse
@@ -42,6 +42,7 @@ BATCHES = {
 CASES = [Case(network, batch) for network, batches in BATCHES.items() for batch in batches]
 # Dense convolutions with ReLU or leaky ReLU, where cuDNN is at its best.
 CLASSIC_NETWORKS = ["detectnet10", "dashcam18", "yolov3", "resnet50"]
+PRECISIONS = ["fp16", "int8"]
 DEFAULT_PEERS = ["cudnn", "compile"]
 
 
@@ -65,31 +66,46 @@ def gpu_name() -> str:
     return f"{name}, driver {driver}"
 
 
-def build_engine(kiln: Kiln, case: Case, model: Path) -> Path:
-    engine = model.with_name(f"{case.network}-{case.batch}.engine")
-    flags = ["--device", "cuda", "--precision", "fp16", "--io", "fp16-nhwc"]
-    kiln.build(model, engine, *flags, "--batch", str(case.batch))
+def build_engine(kiln: Kiln, case: Case, precision: str, model: Path) -> Path:
+    engine = model.with_name(f"{case.network}-{case.batch}-{precision}.engine")
+    flags = ["--device", "cuda", "--io", "fp16-nhwc", "--batch", str(case.batch)]
+    if precision == "int8":
+        kiln.build_int8(model, engine, *flags)
+    else:
+        kiln.build(model, engine, "--precision", precision, *flags)
     return engine
 
 
-def measure(kiln: Kiln, cases: list[Case], peers: list[str], folder: Path) -> list[Row]:
-    print(f"building {len(cases)} engines", file=sys.stderr, flush=True)
+def measure(
+    kiln: Kiln, cases: list[Case], precisions: list[str], peers: list[str], folder: Path
+) -> dict[str, list[Row]]:
+    """Return a row for each case, by precision."""
+    print(f"building {len(cases) * len(precisions)} engines", file=sys.stderr, flush=True)
     networks = {case.network for case in cases}
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         written = pool.map(lambda network: workloads.write(network, folder), networks)
         models = dict(zip(networks, written, strict=True))
-        engines = [pool.submit(build_engine, kiln, case, models[case.network]) for case in cases]
+        engines = {
+            (case, precision): pool.submit(
+                build_engine, kiln, case, precision, models[case.network]
+            )
+            for case in cases
+            for precision in precisions
+        }
 
-    rows = [Row(str(case)) for case in cases]
-    for case, engine, row in zip(cases, engines, rows, strict=True):
-        try:
-            row.record(KILN, kiln.median_ms(engine.result(), "--batch", str(case.batch)))
-        except KilnError as error:
-            print(error, file=sys.stderr)
-            continue
+    tables: dict[str, list[Row]] = {precision: [] for precision in precisions}
+    for case in cases:
+        peer_row = Row(str(case))
         for peer in peers:
-            row.record(peer, time_peer(peer, models[case.network], case.batch))
-    return rows
+            peer_row.record(peer, time_peer(peer, models[case.network], case.batch))
+        for precision, rows in tables.items():
+            rows.append(Row(str(case), dict(peer_row.times)))
+            try:
+                engine = engines[case, precision].result()
+                rows[-1].record(KILN, kiln.median_ms(engine, "--batch", str(case.batch)))
+            except KilnError as error:
+                print(error, file=sys.stderr)
+    return tables
 
 
 def time_peer(peer: str, model: Path, batch: int) -> float:
@@ -98,12 +114,13 @@ def time_peer(peer: str, model: Path, batch: int) -> float:
     return gpu_peers.time_peer(peer, onnx.load(model), batch)
 
 
-def describe_setup(peers: list[str]) -> str:
+def describe_setup(precision: str, peers: list[str]) -> str:
+    setup = f"{gpu_name()}; kiln in {precision.upper()}."
     if not peers:
-        return f"{gpu_name()}, FP16."
+        return setup
     import gpu_peers
 
-    return f"{gpu_name()}, FP16. {gpu_peers.versions()}."
+    return f"{setup} Peers in FP16: {gpu_peers.versions()}."
 
 
 def case_groups(cases: list[Case]) -> dict[str, list[str]]:
@@ -128,7 +145,15 @@ def main() -> int:
         help="may be repeated; default: cudnn and compile",
     )
     choice.add_argument("--no-peers", action="store_true", help="time kiln alone")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
+    parser.add_argument(
+        "--precision", action="append", choices=PRECISIONS, help="may be repeated; default: both"
+    )
+    parser.add_argument(
+        "--json",
+        type=Path,
+        metavar="FILE",
+        help="also write the results; a second table goes beside FILE",
+    )
     arguments = parser.parse_args()
     peers = [] if arguments.no_peers else arguments.peer or DEFAULT_PEERS
     if peers and not find_spec("torch"):
@@ -136,10 +161,18 @@ def main() -> int:
 
     cases = list(dict.fromkeys(case for named in arguments.cases for case in named)) or CASES
     with tempfile.TemporaryDirectory(prefix="kiln-bench-") as folder:
-        rows = measure(arguments.kiln, cases, peers, Path(folder))
-    report = Report(describe_setup(peers), peers, peers, rows, case_groups(cases))
-    report.publish(arguments.json)
-    return 0 if report.is_complete() else 1
+        precisions = arguments.precision or PRECISIONS
+        tables = measure(arguments.kiln, cases, precisions, peers, Path(folder))
+    is_complete = True
+    for precision, rows in tables.items():
+        report = Report(describe_setup(precision, peers), peers, peers, rows, case_groups(cases))
+        json_file = arguments.json
+        if json_file and precision != precisions[0]:
+            json_file = json_file.with_stem(f"{json_file.stem}-{precision}")
+        report.publish(json_file)
+        print()
+        is_complete = is_complete and report.is_complete()
+    return 0 if is_complete else 1
 
 
 if __name__ == "__main__":
