@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "graph/ops/convolution.h"
 #include "graph/ops/matrix.h"
+#include "graph/ops/reshaping.h"
 #include "quant/placement/layers.h"
 #include "quant/tables/scheme.h"
 
@@ -56,10 +57,11 @@ Match match_entries(const Entries& entries, const Scheme& scheme, const Graph& m
     if (meaning.kind != kTensor) continue;
     match.named.insert(meaning.tensor);
     float& scale = match.scales[meaning.tensor];
-    if (!is_usable(entry.scale)) {
+    const float translated = entry.scale / meaning.magnification;
+    if (!is_usable(entry.scale) || !is_usable(translated)) {
       match.unusable.emplace_back(entry.name);
     } else if (scale == 0 || !meaning.is_fallback) {
-      scale = entry.scale / meaning.magnification;
+      scale = translated;
     }
   }
   return match;
@@ -71,7 +73,12 @@ struct Coverage {
   size_t scaled = 0;
 };
 
-Coverage find_coverage(const Graph& model, const Calibration& calibration) {
+Coverage find_coverage(Graph model, const Calibration& calibration) {
+  // Simplifying will remove the identities. Until then, scales pass through them as through a view.
+  for (Node& node : model.nodes) {
+    if (const Unary* unary = node.op.as<Unary>(); unary != nullptr && unary->activation.is_identity())
+      node.op = Reshape{};
+  }
   const std::vector<float> scales = find_scales(model, calibration);
   Coverage coverage;
   for (const Node& node : model.nodes) {
