@@ -18,6 +18,7 @@
 #include "image/codecs.h"
 #include "image/orientation.h"
 #include "importers/import.h"
+#include "quant/tables/table.h"
 
 namespace kiln::fuzz {
 namespace {
@@ -183,6 +184,19 @@ void read_timing_cache(std::string_view input) {
   }
 }
 
+/// The model decides how the names are read, and so which of the table's faults matter.
+void read_calibration_table(std::string_view input) {
+  const auto [model, table] = split(input);
+  const Graph graph = import_model(as_file("model", model), {}, MissingWeights::kZeros).graph;
+  const Calibration calibration = read_table(as_file("table", table), graph);
+  const std::string text = table_text(calibration, "EntropyCalibration2");
+  try {
+    KILN_CHECK(table_hash(read_table(as_file("table", text), graph)) == table_hash(calibration));
+  } catch (const Error& error) {
+    fail(Fault::kInternal, "a calibration table does not survive being written: {}", error.what());
+  }
+}
+
 // The importer is chosen by a file's contents, so the models' targets differ in their seeds and mutations.
 // An .etlt is given no key, and so is read as far as its envelope.
 constexpr Target kTargets[] = {
@@ -196,6 +210,7 @@ constexpr Target kTargets[] = {
     {"npy", Syntax::kText, read_npy},
     {"picture", Syntax::kBinary, read_picture},
     {"timing_cache", Syntax::kText, read_timing_cache},
+    {"table", Syntax::kText, read_calibration_table},
 };
 
 }  // namespace

@@ -1,0 +1,1 @@
+target_sources(quant_test PRIVATE table_test.cpp)
