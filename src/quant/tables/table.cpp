@@ -166,12 +166,12 @@ Calibration translate(const Entries& entries, const Graph& model, const std::str
 }  // namespace
 }  // namespace tables
 
-ReadTable read_table(const std::filesystem::path& path, const Graph& model) {
+Calibration read_table(const std::filesystem::path& path, const Graph& model) {
   const FileContents file = read_file(path, kMaxTextBytes + 1);
-  return with_subject(path.string(), [&]() -> ReadTable {
+  return with_subject(path.string(), [&] {
     if (std::ssize(file.bytes) > kMaxTextBytes)
       fail("it has over {} MiB, which is too much for a calibration table", kMaxTextBytes >> 20);
-    return {tables::translate(tables::parse_entries(file.bytes), model, path.string())};
+    return tables::translate(tables::parse_entries(file.bytes), model, path.string());
   });
 }
 

@@ -8,14 +8,10 @@
 
 namespace kiln {
 
-struct ReadTable {
-  Calibration calibration;
-};
-
 /// Reads a table, and translates its names into those of `model`, which is just imported: some schemes count
 /// its layers, so none may be missing. Notes the naming scheme and how many tensors matched. Fails, with the
 /// path, on a table of another network.
-ReadTable read_table(const std::filesystem::path& path, const Graph& model);
+Calibration read_table(const std::filesystem::path& path, const Graph& model);
 
 /// In TensorRT's text format, from which read_table() gives the same calibration. `algorithm` is for the
 /// header: "EntropyCalibration2" or "MinMaxCalibration".
