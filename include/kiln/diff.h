@@ -27,7 +27,7 @@ struct EngineDiff {
   struct WeightChange {
     enum class Kind {
       kValues,   ///< The shapes agree, and the values do not.
-      kStorage,  ///< The same values, stored in another way, such as rounded to FP16.
+      kStorage,  ///< The same values, stored in another way, such as rounded to FP16 or INT8.
       kShapes,
       kOnlyInFirst,
       kOnlyInSecond,
@@ -56,8 +56,10 @@ struct EngineDiff {
   std::vector<Change> shapes;
   std::vector<Change> precisions;
   std::vector<Change> tactics;
-  /// Of the layers before fusion, as "LAYER.attribute".
+  /// Of the layers before fusion, as "LAYER.attribute". "LAYER.inputs" has the layers that it reads.
   std::vector<Change> attributes;
+  /// By tensor, of those that both store in INT8: the scale, and the zero point unless it is 0.
+  std::vector<Change> scales;
   /// The differences of their bytes add up to that of the part "weights", as do those by type.
   std::vector<WeightChange> weights;
   std::vector<Size> weight_types;

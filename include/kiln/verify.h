@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kiln/build.h"
+#include "kiln/data.h"
 
 namespace kiln {
 
@@ -19,14 +20,18 @@ struct VerifyOptions {
   std::vector<Tensor> inputs;
   /// The largest error that one layer may add. The default follows from the precision.
   std::optional<double> tolerance;
+  /// In place of `inputs`. The outputs are compared with FP32 on all of it, and the layers on a few samples.
+  Data data;
 };
 
 enum class Verdict {
   kOk,
-  kDiverges,   ///< It adds more error than the tolerance.
-  kOverflows,  ///< It stores as FP16 what is beyond that range.
-  kDrifts,     ///< No layer adds too much, but what they add up to is too much.
-  kInherits,   ///< It reads infinities or NaN from a layer before it, and cannot be judged.
+  kDiverges,    ///< It adds more error than the tolerance.
+  kOverflows,   ///< It stores as FP16 what is beyond that range.
+  kDrifts,      ///< No layer adds too much, but what they add up to is too much.
+  kInherits,    ///< It reads infinities or NaN from a layer before it, and cannot be judged.
+  kUnderflows,  ///< It stores as FP16 what is too small for that.
+  kUndefined,   ///< On these inputs the reference itself gives infinities or NaN from here on.
 };
 
 /// Such as "ok" or "overflows".
@@ -46,12 +51,33 @@ struct LayerCheck {
   std::optional<double> total_error;
   /// The largest finite magnitude in the reference's result.
   double largest = 0;
+  /// If it writes INT8: how many steps its result is from the unrounded one at most, of which rounding alone
+  /// makes 0.5, and the share of the elements that are beyond the range.
+  std::optional<double> own_steps;
+  std::optional<double> saturated;
+  /// If its weights are INT8: how much rounding its inputs, and against a model its weights, changes its
+  /// result.
+  std::optional<double> int8_error;
 };
 
 struct OutputCheck {
   std::string name;
   /// See LayerCheck::total_error.
   std::optional<double> error;
+  /// With VerifyOptions::data: the mean error, and the sample that has the largest.
+  std::optional<double> mean_error;
+  std::string worst_sample;
+  /// Likewise: of a row of scores, the share of samples whose best is the same as in FP32. Of integers, the
+  /// share that are equal.
+  std::optional<double> agreement;
+};
+
+struct CostlyLayer {
+  std::string name;
+  /// Its LayerCheck::int8_error, or in FP16 its own error.
+  double error = 0;
+  /// What to give it in BuildOptions::layer_precisions. Nothing if the model itself fixes its precision.
+  std::optional<Precision> fix;
 };
 
 /// The first thing that is wrong.
@@ -76,6 +102,10 @@ struct Verification {
   std::vector<std::string> notes;
   /// Nothing if the engine passes.
   std::optional<Finding> finding;
+  /// How many samples VerifyOptions::data has.
+  int64_t data_samples = 0;
+  /// The few layers whose precision adds most error, the worst first.
+  std::vector<CostlyLayer> costly_layers;
 };
 
 /// Runs the engine's plan one step at a time, beside the reference code.

@@ -1,7 +1,10 @@
 // NumPy's .npy format, versions 1 to 3.
+#include "base/npy.h"
+
 #include <array>
 #include <charconv>
 #include <cstring>
+#include <fstream>
 
 #include "base/file.h"
 #include "base/tensor.h"
@@ -35,33 +38,29 @@ Shape parse_shape(std::string_view text) {
   return shape;
 }
 
-Tensor decode_elements(std::string_view code, const Shape& shape, std::string_view data) {
-  const bool is_double = code == "f8";
-  const auto* known = std::ranges::find(kTypeCodes, code);
-  if (!is_double && known == kTypeCodes.end()) fail("its element type '{}' is not supported", code);
-  const DataType type = is_double ? DataType::kFloat32 : static_cast<DataType>(known - kTypeCodes.begin());
-  const size_t bytes = element_count(shape) * (is_double ? sizeof(double) : size_of(type));
-  if (data.size() < bytes) {
-    fail("the file is cut off: {} needs {} bytes of data but it has {}", to_string(shape), bytes,
-         data.size());
-  }
-  Tensor tensor(type, shape);
-  if (is_double) {
+size_t stored_bytes(const NpyHeader& header, int64_t elements) {
+  return elements * (header.is_double ? sizeof(double) : size_of(header.type));
+}
+
+Tensor decode_elements(const NpyHeader& header, const Shape& shape, std::string_view data) {
+  Tensor tensor(header.type, shape);
+  if (header.is_double) {
     for (int64_t i = 0; i < tensor.size(); ++i) {
       double value = 0;
       std::memcpy(&value, data.data() + i * sizeof(double), sizeof(double));
       static_cast<float*>(tensor.data())[i] = static_cast<float>(value);
     }
-  } else if (type == DataType::kBool) {
-    std::ranges::transform(data.substr(0, bytes), tensor.values<bool>().begin(),
+  } else if (header.type == DataType::kBool) {
+    std::ranges::transform(data.substr(0, tensor.byte_size()), tensor.values<bool>().begin(),
                            [](char c) { return c != 0; });
   } else {
-    std::memcpy(tensor.data(), data.data(), bytes);
+    std::memcpy(tensor.data(), data.data(), tensor.byte_size());
   }
   return tensor;
 }
 
-Tensor parse_npy(std::string_view bytes) {
+/// `bytes` start a file of `file_size`.
+NpyHeader parse_header(std::string_view bytes, size_t file_size) {
   if (!bytes.starts_with(kMagic) || bytes.size() < 12) fail("not a NumPy .npy file");
   const size_t length_size = bytes[6] == 1 ? 2 : 4;
   size_t header_size = 0;
@@ -74,9 +73,26 @@ Tensor parse_npy(std::string_view bytes) {
   if (description.size() < 4 || description[0] != '\'') fail("structured arrays are not supported");
   if (description[1] == '>') fail("big-endian arrays are not supported");
   const std::string_view code = description.substr(2, description.find('\'', 2) - 2);
-  const Shape shape = parse_shape(header_field(header, "shape"));
-  Tensor tensor = decode_elements(code, shape, bytes.substr(header_size));
-  if (!header_field(header, "fortran_order").starts_with("True")) return tensor;
+  NpyHeader result = {.is_double = code == "f8",
+                      .shape = parse_shape(header_field(header, "shape")),
+                      .data_offset = 8 + length_size + header_size};
+  const auto* known = std::ranges::find(kTypeCodes, result.is_double ? "f4" : code);
+  if (known == kTypeCodes.end()) fail("its element type '{}' is not supported", code);
+  result.type = static_cast<DataType>(known - kTypeCodes.begin());
+  const size_t needed = stored_bytes(result, element_count(result.shape));
+  if (file_size < result.data_offset + needed) {
+    fail("the file is cut off: {} needs {} bytes of data but it has {}", to_string(result.shape), needed,
+         file_size - result.data_offset);
+  }
+  result.is_column_major = header_field(header, "fortran_order").starts_with("True");
+  return result;
+}
+
+Tensor parse_npy(std::string_view bytes) {
+  const NpyHeader header = parse_header(bytes, bytes.size());
+  const Shape& shape = header.shape;
+  Tensor tensor = decode_elements(header, shape, bytes.substr(header.data_offset));
+  if (!header.is_column_major) return tensor;
 
   Ints strides = row_major_strides(Shape(shape.rbegin(), shape.rend()));
   std::ranges::reverse(strides);
@@ -90,6 +106,34 @@ Tensor parse_npy(std::string_view bytes) {
 Tensor load_npy(const std::filesystem::path& path) {
   const FileContents file = read_file(path);
   return with_subject(path.string(), [&] { return parse_npy(file.bytes); });
+}
+
+NpyHeader read_npy_header(const std::filesystem::path& path) {
+  constexpr size_t kLongestHeader = size_t{1} << 17;
+  const FileContents start = read_file(path, kLongestHeader);
+  std::error_code error;
+  const size_t file_size = std::filesystem::file_size(path, error);
+  if (error) fail("{}: is not a regular file, so it cannot be read a part at a time", path.string());
+  return with_subject(path.string(), [&] { return parse_header(start.bytes, file_size); });
+}
+
+Tensor load_npy_part(const std::filesystem::path& path, const NpyHeader& header, int64_t first,
+                     const Shape& shape) {
+  KILN_CHECK(first + element_count(shape) <= element_count(header.shape));
+  if (header.is_column_major) {
+    const Tensor whole = load_npy(path);
+    if (whole.type() != header.type || whole.shape() != header.shape)
+      fail("{}: the file changed while it was in use", path.string());
+    Tensor part(header.type, shape);
+    copy_strided(whole, first, row_major_strides(shape), part);
+    return part;
+  }
+  std::string data(stored_bytes(header, element_count(shape)), 0);
+  std::ifstream file(path, std::ios::binary);
+  file.seekg(static_cast<std::streamoff>(header.data_offset + stored_bytes(header, first)));
+  if (!file.read(data.data(), std::ssize(data)))
+    fail("{}: the file changed while it was in use", path.string());
+  return decode_elements(header, shape, data);
 }
 
 void save_npy(const std::filesystem::path& path, const Tensor& tensor) {

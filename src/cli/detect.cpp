@@ -20,9 +20,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A float as the double with the same shortest digits: 0.9, not 0.8999999761581421.
-double as_written(float value) { return std::stod(fmt::format("{}", value)); }
-
 Json json_of(const fs::path& file, const std::vector<Detection>& objects) {
   Json list = Json::array();
   for (const auto& [class_id, score, box, label] : objects) {
@@ -120,6 +117,7 @@ class DetectCommand : public Command {
          device_flag(detector_.context.device),
          threads_flag(detector_.context),
          recorded(precision_flag(build_), model_arguments_),
+         recorded(calib_flag(build_), model_arguments_),
          recorded(max_batch_flag(build_), model_arguments_),
          recorded(shape_flag(build_), model_arguments_),
          json_flag(json_)},

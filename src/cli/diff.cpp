@@ -34,6 +34,7 @@ constexpr Section kSections[] = {
     {"shapes", "Shape", &EngineDiff::shapes, true},
     {"precisions", "Precision", &EngineDiff::precisions, true},
     {"tactics", "Tactic", &EngineDiff::tactics, true},
+    {"scales", "Scale", &EngineDiff::scales},
 };
 
 struct KindWords {

@@ -60,6 +60,7 @@ Json data_of(const LayerTensor& tensor) {
   Json data = tensor_data(tensor);
   data["sourceNames"] = names_of(tensor.source_names);
   if (tensor.layer) data["layer"] = *tensor.layer;
+  if (tensor.scale) data.update({{"scale", *tensor.scale}, {"zeroPoint", tensor.zero_point}});
   return data;
 }
 

@@ -31,6 +31,14 @@ std::vector<FileUsage::Part> weights_by_type(const FileUsage& file) {
   return sum_weights(file, [](const WeightInfo& weight) { return to_string(weight.type); });
 }
 
+std::map<std::string, int64_t> multiply_adds_by_precision(const Description& description) {
+  std::map<std::string, int64_t> sums;
+  for (const LayerInfo& layer : description.layers) {
+    if (layer.multiply_adds > 0) sums[layer.precision] += layer.multiply_adds;
+  }
+  return sums;
+}
+
 // As JSON.
 
 Json json_of(const std::vector<FileUsage::Part>& parts) {
@@ -90,6 +98,7 @@ Json json_of(const Description& description) {
   for (const LayerTensor& tensor : description.tensors) object["tensors"].push_back(json_with_origin(tensor));
   if (is_of_engine(description)) {
     object["recipe"] = Json::parse(description.recipe);
+    object["multiply_adds_by_precision"] = multiply_adds_by_precision(description);
     add_memory(object, description);
   }
   return object;
@@ -97,12 +106,22 @@ Json json_of(const Description& description) {
 
 // As text.
 
+std::string scale_of(const LayerTensor& tensor) {
+  return tensor.scale ? fmt::format("{:.4g}", *tensor.scale) : "";
+}
+
+std::string zero_point_of(const LayerTensor& tensor) {
+  return tensor.zero_point != 0 ? std::to_string(tensor.zero_point) : "";
+}
+
 std::string layers_table(const std::vector<LayerInfo>& layers) {
   Table table({{"#", Table::kRight},
                {"Layer"},
                {"Operation"},
                {"Shape"},
                {"Precision"},
+               {"Scale"},
+               {"Zero point", Table::kRight},
                {"Tactic"},
                {"Multiply-adds", Table::kRight},
                {"Weights", Table::kRight},
@@ -111,19 +130,28 @@ std::string layers_table(const std::vector<LayerInfo>& layers) {
     const LayerInfo& layer = layers[i];
     std::vector<std::string> others = layer.source_layers;
     std::erase(others, layer.name);
+    const LayerTensor result = layer.outputs.empty() ? LayerTensor() : layer.outputs[0];
     table.add_row({std::to_string(i), layer.name, layer.operation, to_string(layer.shape), layer.precision,
-                   layer.tactic, layer.multiply_adds > 0 ? format_count(layer.multiply_adds) : "",
+                   scale_of(result), zero_point_of(result), layer.tactic,
+                   layer.multiply_adds > 0 ? format_count(layer.multiply_adds) : "",
                    layer.weight_bytes > 0 ? format_bytes(layer.weight_bytes) : "", some_of(others)});
   }
   return table.to_string();
 }
 
 std::string tensors_table(const Description& description, const std::vector<LayerTensor>& tensors) {
-  Table table({{"Tensor"}, {"Type"}, {"Shape"}, {"From layer"}, {"Also called"}});
+  Table table({{"Tensor"},
+               {"Type"},
+               {"Shape"},
+               {"Scale"},
+               {"Zero point", Table::kRight},
+               {"From layer"},
+               {"Also called"}});
   for (const LayerTensor& tensor : tensors) {
     const std::string layer = tensor.layer ? description.layers[*tensor.layer].name : "";
     table.add_row({tensor.name, cli::json_of(tensor).value("type", "?"), to_string(tensor.shape),
-                   tensor.is_fused ? layer + " (fused)" : layer, some_of(tensor.source_names)});
+                   scale_of(tensor), zero_point_of(tensor), tensor.is_fused ? layer + " (fused)" : layer,
+                   some_of(tensor.source_names)});
   }
   return table.to_string();
 }
@@ -178,6 +206,16 @@ std::string memory_tables(const Description& description, bool in_detail) {
   return text + '\n' + arena_table(description);
 }
 
+/// Such as " (4.0% fp16, 96.0% int8)", unless all are alike.
+std::string shares_by_precision(const Description& description, int64_t multiply_adds) {
+  const std::map<std::string, int64_t> sums = multiply_adds_by_precision(description);
+  if (sums.size() < 2 && !sums.contains("int8")) return "";
+  std::string text;
+  for (const auto& [precision, sum] : sums)
+    text += fmt::format("{}{:.1f}% {}", text.empty() ? " (" : ", ", 100.0 * sum / multiply_adds, precision);
+  return text + ')';
+}
+
 std::string totals(const Description& description) {
   int64_t multiply_adds = 0;
   int64_t weight_bytes = 0;
@@ -185,9 +223,9 @@ std::string totals(const Description& description) {
     multiply_adds += layer.multiply_adds;
     weight_bytes += layer.weight_bytes;
   }
-  std::string text =
-      fmt::format("{}, {} multiply-adds, {} of weights", plural(std::ssize(description.layers), "layer"),
-                  format_count(multiply_adds), format_bytes(weight_bytes));
+  std::string text = fmt::format("{}, {} multiply-adds{}, {} of weights",
+                                 plural(std::ssize(description.layers), "layer"), format_count(multiply_adds),
+                                 shares_by_precision(description, multiply_adds), format_bytes(weight_bytes));
   if (is_of_engine(description))
     text += fmt::format(", {} of working memory", format_bytes(description.arena_bytes));
   if (description.workspace_bytes > 0)

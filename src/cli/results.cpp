@@ -34,6 +34,8 @@ void print_json(const Json& object) {
   print('{' + members + "\n}\n");
 }
 
+double as_written(float value) { return std::stod(fmt::format("{}", value)); }
+
 Json json_of(const std::vector<TensorInfo>& tensors) {
   Json list = Json::array();
   for (const TensorInfo& tensor : tensors) {
@@ -48,6 +50,10 @@ Json json_of(const LayerTensor& tensor) {
   Json object = {{"name", tensor.name}, {"type", to_string(tensor.type)}, {"shape", tensor.shape}};
   // Types are worked out together with the shapes.
   if (tensor.layer && tensor.shape == Shape{-1}) object.erase("type");
+  if (tensor.scale) {
+    object["scale"] = as_written(*tensor.scale);
+    object["zero_point"] = tensor.zero_point;
+  }
   return object;
 }
 

@@ -16,6 +16,9 @@ std::string to_line(const Json& value);
 /// Prints an object with a line for each member, and for each item of a member that is a list.
 void print_json(const Json& object);
 
+/// A float as the double with the same shortest digits: 0.9, not 0.8999999761581421.
+double as_written(float value);
+
 Json json_of(const std::vector<TensorInfo>& tensors);
 Json json_of(const LayerTensor& tensor);
 Json json_of(const LayerInfo& layer);

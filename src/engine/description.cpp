@@ -12,20 +12,22 @@
 namespace kiln {
 namespace {
 
-/// How many characters must be changed, added or dropped for `wanted` to be a part of `name`.
-size_t distance_to_part(std::string_view wanted, std::string_view name) {
+enum class Reach { kPart, kWhole };
+
+/// How many characters must be changed, added or dropped for `wanted` to be a part of `name`, or all of it.
+size_t distance_to(Reach reach, std::string_view wanted, std::string_view name) {
   std::vector<size_t> costs(wanted.size() + 1);
   std::iota(costs.begin(), costs.end(), 0);
   size_t best = costs.back();
   for (const char next : name) {
-    size_t diagonal = 0;
+    size_t diagonal = reach == Reach::kWhole ? costs[0]++ : 0;
     for (size_t i = 1; i < costs.size(); ++i) {
       const size_t changed = diagonal + (wanted[i - 1] == next ? 0 : 1);
       diagonal = std::exchange(costs[i], std::min({changed, costs[i] + 1, costs[i - 1] + 1}));
     }
     best = std::min(best, costs.back());
   }
-  return best;
+  return reach == Reach::kWhole ? costs.back() : best;
 }
 
 [[noreturn]] void fail_to_find(const Description& description, std::string_view kind,
@@ -35,8 +37,8 @@ size_t distance_to_part(std::string_view wanted, std::string_view name) {
   const std::string_view start = wanted.substr(0, kComparedCharacters);
   std::set<std::tuple<size_t, size_t, std::string_view>> ranked;
   const auto rank = [&](std::string_view name) {
-    const size_t distance = distance_to_part(start, name);
-    if (2 * distance < start.size()) ranked.emplace(distance, name.size(), name);
+    const size_t distance = distance_to(Reach::kPart, start, name);
+    if (2 * distance < start.size()) ranked.emplace(distance, distance_to(Reach::kWhole, start, name), name);
   };
   for (const LayerTensor& tensor : description.tensors) {
     rank(tensor.name);
@@ -47,7 +49,7 @@ size_t distance_to_part(std::string_view wanted, std::string_view name) {
     std::ranges::for_each(layer.source_layers, rank);
   }
   std::vector<std::string_view> nearest;
-  for (const auto& [distance, length, name] : ranked) {
+  for (const auto& [to_part, to_whole, name] : ranked) {
     if (nearest.size() < kSuggestions) nearest.push_back(name);
   }
   fail(Fault::kCaller, "there is no {} called '{}'{}", kind, wanted,

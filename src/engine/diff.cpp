@@ -1,5 +1,7 @@
 #include "kiln/diff.h"
 
+#include <fmt/ranges.h>
+
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <unordered_map>
@@ -7,6 +9,8 @@
 #include "base/tensor.h"
 #include "engine/engine_state.h"
 #include "engine/file_usage.h"
+#include "engine/tensor_list.h"
+#include "graph/ops/quantization.h"
 
 namespace kiln {
 namespace {
@@ -47,8 +51,26 @@ class Named {
 using Texts = Named<std::string>;
 using Sizes = Named<int64_t>;
 
+/// A constant, or the inputs of a Dequantize.
+struct Weights {
+  std::vector<Tensor> stored;
+  const Node* dequantize = nullptr;
+
+  Shape shape() const { return stored[0].shape(); }
+  Tensor values() const { return dequantize != nullptr ? dequantize->op.evaluate(stored)[0] : stored[0]; }
+
+  /// Of 8-bit weights: each one's step.
+  Tensor steps() const {
+    Tensor ones(DataType::kInt8, shape());
+    std::ranges::fill(ones.values<int8_t>(), 1);
+    const Tensor inputs[] = {ones, stored[Dequantize::kScale],
+                             Tensor(DataType::kInt8, stored[Dequantize::kZeroPoint].shape())};
+    return dequantize->op.evaluate(inputs)[0];
+  }
+};
+
 struct LayerWeights {
-  std::vector<const Value*> constants;
+  std::vector<Weights> constants;
   int64_t bytes = 0;
 };
 
@@ -73,7 +95,7 @@ Texts describe_ports(const std::vector<TensorInfo>& ports) {
 /// All that is compared of one engine, which outlives this.
 struct Facts {
   const EngineContents& contents;
-  Texts recipe, metadata, inputs, outputs, operations, shapes, precisions, tactics, attributes;
+  Texts recipe, metadata, inputs, outputs, operations, shapes, precisions, tactics, attributes, scales;
   Named<LayerWeights> weights;
   Sizes weight_types, file_parts;
   int64_t file_bytes = 0;
@@ -86,11 +108,31 @@ struct Facts {
     add_settings(recipe, "", json::parse(contents.recipe));
     for (const auto& [key, text] : engine.metadata()) metadata[key] = text;
     add_plan(state_of(engine)->planned());
-    for (const Node& node : contents.graph.nodes) {
+    for (const LayerTensor& tensor : list_tensors(state_of(engine)->planned(), contents.graph)) {
+      if (!tensor.scale) continue;
+      scales[tensor.name] = fmt::format("{}", *tensor.scale);
+      if (tensor.zero_point != 0) scales[tensor.name] += fmt::format(", zero point {}", tensor.zero_point);
+    }
+    add_nodes(contents.graph);
+    add_file(file_usage(contents));
+  }
+
+  /// Roundings are left out, since `precisions` and `scales` have them.
+  void add_nodes(const Graph& graph) {
+    // By value: the layer or input that it comes from. Weights have none.
+    std::vector<std::string> sources(graph.values.size());
+    for (const Port& port : graph.inputs) sources[port.value] = port.name;
+    for (const Node& node : graph.nodes) {
+      if (node.op.as<FakeQuantize>() != nullptr) sources[node.outputs[0]] = sources[node.inputs[0]];
+      if (node.op.as<FakeQuantize>() != nullptr || dequantizes_weights(graph, node)) continue;
       for (const auto& [key, value] : node.op.attributes())
         attributes[node.name + '.' + key] = to_string(value);
+      std::vector<std::string> inputs;
+      for (const ValueId id : node.inputs) inputs.push_back(sources[id].empty() ? "constant" : sources[id]);
+      attributes[node.name + ".inputs"] = fmt::format("{}", fmt::join(inputs, ", "));
+      for (size_t i = 0; i < node.outputs.size(); ++i)
+        sources[node.outputs[i]] = i == 0 ? node.name : fmt::format("{}:{}", node.name, i);
     }
-    add_file(file_usage(contents));
   }
 
   void add_plan(const PlannedNetwork& planned) {
@@ -104,13 +146,21 @@ struct Facts {
     }
   }
 
+  void add_weights(std::vector<Weights>& known, const OwnedConstant& constant) const {
+    const Node* dequantize = constant.dequantize;
+    if (dequantize != nullptr && !known.empty() && known.back().dequantize == dequantize) return;
+    Weights& added = known.emplace_back(Weights{.dequantize = dequantize});
+    for (const ValueId id : dequantize != nullptr ? dequantize->inputs : ValueIds{constant.value})
+      added.stored.push_back(contents.graph.values[id].constant);
+  }
+
   void add_file(const FileUsage& file) {
     file_bytes = file.bytes;
     for (const FileUsage::Part& part : file.parts) file_parts[part.name] = part.bytes;
     const std::vector<OwnedConstant> constants = list_constants(contents.graph);
     for (size_t i = 0; i < constants.size(); ++i) {
       const WeightInfo& weight = file.weights[i];
-      weights[weight.layer].constants.push_back(&contents.graph.values[constants[i].value]);
+      add_weights(weights[weight.layer].constants, constants[i]);
       weights[weight.layer].bytes += weight.bytes;
       weight_types[std::string(to_string(weight.type))] += weight.bytes;
     }
@@ -143,7 +193,31 @@ std::vector<EngineDiff::Size> changes(const Sizes& first, const Sizes& second) {
   return found;
 }
 
-bool is_stored_alike(const Value* a, const Value* b) { return same_contents(a->constant, b->constant); }
+bool is_stored_alike(const Weights& a, const Weights& b) {
+  return std::ranges::equal(a.stored, b.stored, same_contents) &&
+         (a.dequantize == nullptr ||
+          a.dequantize->op.as<Dequantize>()->axis == b.dequantize->op.as<Dequantize>()->axis);
+}
+
+void count_change(WeightChange& change, double first, double second) {
+  ++change.changed_values;
+  const double distance = std::abs(first - second);
+  change.largest_change = std::max(change.largest_change, std::isnan(distance) ? HUGE_VAL : distance);
+}
+
+/// Counts the values that do not round to the 8-bit ones.
+void count_changes_beyond_steps(WeightChange& change, const Weights& rounded, const Tensor& exact) {
+  const double precision = exact.type() == DataType::kFloat16 ? 0x1p-11 : 0x1p-22;
+  const double finest = exact.type() == DataType::kFloat16 ? 0x1p-25 : 0;
+  const std::vector<float> xs = to_vector<float>(rounded.values());
+  const std::vector<float> steps = to_vector<float>(rounded.steps());
+  const std::vector<float> ys = to_vector<float>(exact);
+  for (size_t i = 0; i < xs.size(); ++i) {
+    const double step = std::abs(steps[i]);
+    const double allowed = step / 2 + precision * (std::abs(xs[i]) + step) + finest;
+    if (!(std::abs(double{xs[i]} - ys[i]) <= allowed)) count_change(change, xs[i], ys[i]);
+  }
+}
 
 /// Counts the values that differ by more than rounding to the narrower type explains.
 template <class T>
@@ -158,10 +232,20 @@ void count_changes(WeightChange& change, const Tensor& first, const Tensor& seco
   const std::span<const T> ys = b.values<T>();
   for (size_t i = 0; i < xs.size(); ++i) {
     if (xs[i] == ys[i] || (std::isnan(xs[i]) && std::isnan(ys[i]))) continue;
-    ++change.changed_values;
-    const double distance = std::abs(static_cast<double>(xs[i]) - static_cast<double>(ys[i]));
-    change.largest_change = std::max(change.largest_change, std::isnan(distance) ? HUGE_VAL : distance);
+    count_change(change, static_cast<double>(xs[i]), static_cast<double>(ys[i]));
   }
+}
+
+void add_changes(WeightChange& change, const Weights& first, const Weights& second) {
+  change.values += element_count(first.shape());
+  if (first.dequantize != nullptr && second.dequantize == nullptr)
+    return count_changes_beyond_steps(change, first, second.values());
+  if (first.dequantize == nullptr && second.dequantize != nullptr)
+    return count_changes_beyond_steps(change, second, first.values());
+  const Tensor a = first.values();
+  const Tensor b = second.values();
+  is_float(a.type()) || is_float(b.type()) ? count_changes<float>(change, a, b)
+                                           : count_changes<int64_t>(change, a, b);
 }
 
 std::optional<WeightChange> compare(const std::string& layer, const LayerWeights* first,
@@ -173,16 +257,11 @@ std::optional<WeightChange> compare(const std::string& layer, const LayerWeights
   if (first == nullptr) return as(kOnlyInSecond);
   if (std::ranges::equal(first->constants, second->constants, is_stored_alike))
     return first->bytes != second->bytes ? std::optional(as(kStorage)) : std::nullopt;
-  const auto shape_of = [](const Value* value) { return value->constant.shape(); };
-  if (!std::ranges::equal(first->constants, second->constants, {}, shape_of, shape_of)) return as(kShapes);
+  if (!std::ranges::equal(first->constants, second->constants, {}, &Weights::shape, &Weights::shape))
+    return as(kShapes);
 
-  for (size_t i = 0; i < first->constants.size(); ++i) {
-    const Tensor& a = first->constants[i]->constant;
-    const Tensor& b = second->constants[i]->constant;
-    change.values += a.size();
-    is_float(a.type()) || is_float(b.type()) ? count_changes<float>(change, a, b)
-                                             : count_changes<int64_t>(change, a, b);
-  }
+  for (size_t i = 0; i < first->constants.size(); ++i)
+    add_changes(change, first->constants[i], second->constants[i]);
   return change.changed_values > 0 ? change : as(kStorage);
 }
 
@@ -209,6 +288,7 @@ EngineDiff diff_engines(const Engine& first, const Engine& second) {
       .precisions = changes_where_both_have(a.precisions, b.precisions),
       .tactics = changes_where_both_have(a.tactics, b.tactics),
       .attributes = changes_where_both_have(a.attributes, b.attributes),
+      .scales = changes_where_both_have(a.scales, b.scales),
       .weight_types = changes(a.weight_types, b.weight_types),
       .file_bytes = {"file", a.file_bytes, b.file_bytes},
       .file_parts = changes(a.file_parts, b.file_parts),

@@ -5,6 +5,8 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "graph/ops/quantization.h"
+
 namespace kiln {
 namespace {
 
@@ -84,16 +86,31 @@ void add_data(PartSizes& sizes, std::vector<Piece> pieces, int64_t data_bytes) {
 
 }  // namespace
 
+bool dequantizes_weights(const Graph& graph, const Node& node) {
+  return node.op.as<Dequantize>() != nullptr && std::ranges::all_of(node.inputs, [&](ValueId id) {
+           return static_cast<bool>(graph.values[id].constant);
+         });
+}
+
 std::vector<OwnedConstant> list_constants(const Graph& graph) {
   std::vector<OwnedConstant> constants;
   std::vector<bool> is_listed(graph.values.size());
-  const auto add = [&](ValueId id, const std::string& layer) {
+  std::vector<const Node*> dequantizers(graph.values.size());
+  const auto add = [&](ValueId id, const std::string& layer, const Node* dequantize = nullptr) {
     if (!graph.values[id].constant || is_listed[id]) return;
     is_listed[id] = true;
-    constants.push_back({id, layer});
+    constants.push_back({id, layer, dequantize});
   };
   for (const Node& node : graph.nodes) {
-    for (const ValueId id : node.uses()) add(id, node.name);
+    if (dequantizes_weights(graph, node)) {
+      dequantizers[node.outputs[0]] = &node;
+      continue;
+    }
+    for (const ValueId id : node.uses()) {
+      add(id, node.name);
+      if (dequantizers[id] == nullptr) continue;
+      for (const ValueId part : dequantizers[id]->inputs) add(part, node.name, dequantizers[id]);
+    }
   }
   for (ValueId id = 0; id < graph.values.size(); ++id) add(id, {});
   return constants;

@@ -130,6 +130,8 @@ LayerInfo PlannedNetwork::describe(const Step& step, int64_t batch) const {
   for (const Operand& input : step.inputs) {
     const Tensor& constant = input.constant ? input.constant : graph.values[input.value].constant;
     layer.weight_bytes += static_cast<int64_t>(constant.byte_size());
+    layer.weight_bytes +=
+        static_cast<int64_t>(input.filters.scales.byte_size() + input.filters.zero_points.byte_size());
     if (!constant) layer.inputs.push_back(describe(input, batch));
   }
   for (const Operand& output : step.outputs) layer.outputs.push_back(describe(output, batch));
@@ -137,13 +139,22 @@ LayerInfo PlannedNetwork::describe(const Step& step, int64_t batch) const {
 }
 
 LayerTensor PlannedNetwork::describe(const Operand& operand, int64_t batch) const {
-  return {name_of(operand.value), operand.type, at_batch(operand.shape, batch),
-          graph.values[operand.value].source_names, computing_steps[operand.value]};
+  LayerTensor tensor = {name_of(operand.value), operand.type, at_batch(operand.shape, batch),
+                        graph.values[operand.value].source_names, computing_steps[operand.value]};
+  set_quantization(tensor, operand.quantization);
+  return tensor;
 }
 
 std::string PlannedNetwork::name_of(ValueId value) const {
   const std::string& name = graph.values[value].name;
   return name.empty() ? fmt::format("#{}", value) : name;
+}
+
+void set_quantization(LayerTensor& tensor, Quantization quantization) {
+  if (!quantization) return;
+  tensor.type = DataType::kInt8;
+  tensor.scale = quantization.scale;
+  tensor.zero_point = quantization.zero_point;
 }
 
 bool has_shape(const Tensor& tensor, const Extents& shape, int64_t batch) {

@@ -36,6 +36,9 @@ struct PlannedNetwork {
   std::string name_of(ValueId value) const;
 };
 
+/// Describes `tensor` as stored in INT8, if `quantization` is set.
+void set_quantization(LayerTensor& tensor, Quantization quantization);
+
 bool has_shape(const Tensor& tensor, const Extents& shape, int64_t batch);
 
 }  // namespace kiln

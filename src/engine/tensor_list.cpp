@@ -3,14 +3,21 @@
 #include <ranges>
 #include <unordered_map>
 
+#include "engine/file_usage.h"
+#include "engine/int8_storage.h"
 #include "engine/views.h"
+#include "graph/ops/quantization.h"
 
 namespace kiln {
 namespace {
 
+void add_name(LayerTensor& tensor, const std::string& name) {
+  if (!name.empty() && name != tensor.name && std::ranges::count(tensor.source_names, name) == 0)
+    tensor.source_names.push_back(name);
+}
+
 /// By ValueId; only those of inputs and of the nodes' outputs are filled in.
-std::vector<LayerTensor> describe_values(const PlannedNetwork& planned) {
-  const Graph& graph = planned.graph;
+std::vector<LayerTensor> describe_values(const PlannedNetwork& planned, const Graph& graph) {
   std::vector<LayerTensor> tensors(graph.values.size());
   for (const Port& port : graph.inputs) {
     const Value& value = graph.values[port.value];
@@ -33,12 +40,23 @@ std::vector<LayerTensor> describe_values(const PlannedNetwork& planned) {
       tensor.layer = viewed.layer;
     }
     // The node is no layer of the engine, so its result answers to its name.
-    if (!value.name.empty() && !node.name.empty() && node.name != value.name &&
-        std::ranges::count(tensor.source_names, node.name) == 0) {
-      tensor.source_names.push_back(node.name);
-    }
+    if (!value.name.empty()) add_name(tensor, node.name);
   }
   return tensors;
+}
+
+/// Where a producer rounds its own result, the names from before and after the rounding are one tensor's.
+void add_rounded_names(std::vector<LayerTensor>& tensors, const Graph& lowered) {
+  std::unordered_map<ValueId, ValueId> stand_ins;
+  for (const Node& node : lowered.nodes) {
+    if (node.op.as<FakeQuantize>() == nullptr || !tensors[node.outputs[0]].name.empty()) continue;
+    const auto earlier = stand_ins.find(node.inputs[0]);
+    const ValueId stand_in = earlier != stand_ins.end() ? earlier->second : node.inputs[0];
+    stand_ins[node.outputs[0]] = stand_in;
+    const Value& rounded = lowered.values[node.outputs[0]];
+    add_name(tensors[stand_in], rounded.name);
+    for (const std::string& name : rounded.source_names) add_name(tensors[stand_in], name);
+  }
 }
 
 bool stands_for(const Step& step, const Node& node) {
@@ -57,6 +75,7 @@ void add_fused(std::vector<LayerTensor>& tensors, const Plan& plan, const Graph&
   // For each stored value, the position of its reader's result.
   std::vector<std::optional<size_t>> results(stored.values.size());
   for (const Node& node : std::views::reverse(stored.nodes)) {
+    if (dequantizes_weights(stored, node)) continue;
     const Value& value = stored.values[node.outputs[0]];
     std::optional<size_t> result = results[node.outputs[0]];
     if (const auto kept = positions.find(value.name); kept != positions.end()) {
@@ -74,10 +93,14 @@ void add_fused(std::vector<LayerTensor>& tensors, const Plan& plan, const Graph&
 }  // namespace
 
 std::vector<LayerTensor> list_tensors(const PlannedNetwork& planned, const Graph& stored) {
-  std::vector<LayerTensor> values = describe_values(planned);
+  Graph graph = planned.graph;
+  const std::vector<Int8Storage> int8 = store_in_int8(graph);
+  std::vector<LayerTensor> values = describe_values(planned, graph);
+  for (size_t id = 0; id < values.size(); ++id) set_quantization(values[id], int8[id].quantization);
+  add_rounded_names(values, planned.graph);
   std::vector<LayerTensor> tensors;
-  for (const Port& port : planned.graph.inputs) tensors.push_back(std::move(values[port.value]));
-  for (const Node& node : planned.graph.nodes) tensors.push_back(std::move(values[node.outputs[0]]));
+  for (const Port& port : graph.inputs) tensors.push_back(std::move(values[port.value]));
+  for (const Node& node : graph.nodes) tensors.push_back(std::move(values[node.outputs[0]]));
   const auto kept = std::ssize(tensors);
   add_fused(tensors, planned.plan, stored);
   std::reverse(tensors.begin() + kept, tensors.end());

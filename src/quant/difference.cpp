@@ -75,4 +75,15 @@ bool is_finite(const Tensor& tensor) {
   return std::ranges::all_of(floats.values<float>(), [](float value) { return std::isfinite(value); });
 }
 
+bool is_nowhere_finite(const Tensor& tensor) {
+  const Tensor floats = tensor.converted(DataType::kFloat32);
+  return floats.size() > 0 &&
+         std::ranges::none_of(floats.values<float>(), [](float value) { return std::isfinite(value); });
+}
+
+bool has_nan(const Tensor& tensor) {
+  const Tensor floats = tensor.converted(DataType::kFloat32);
+  return std::ranges::any_of(floats.values<float>(), [](float value) { return std::isnan(value); });
+}
+
 }  // namespace kiln

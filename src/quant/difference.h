@@ -27,6 +27,9 @@ double share_of_outliers(const Tensor& actual, const Tensor& expected, double to
 double largest_magnitude(const Tensor& tensor);
 
 bool is_finite(const Tensor& tensor);
+/// Whether it has elements, and all are infinite or NaN.
+bool is_nowhere_finite(const Tensor& tensor);
+bool has_nan(const Tensor& tensor);
 
 /// Whether a finite magnitude becomes infinite in FP16.
 inline bool overflows_fp16(double magnitude) {

@@ -4,6 +4,7 @@
 
 #include "engine/counted_outputs.h"
 #include "engine/views.h"
+#include "graph/ops/quantization.h"
 #include "quant/difference.h"
 #include "quant/tensor_names.h"
 
@@ -15,8 +16,12 @@ struct Overflow {
   double largest = 0;
 };
 
+/// FP16 has only four bits left for such a magnitude.
+bool underflows_fp16(double magnitude) { return magnitude > 0 && magnitude < 0x1p-20; }
+
 /// The steps that store as FP16 a tensor whose reference is beyond that range. Unlike a run, whose first
-/// infinity hides the others, this finds all of them.
+/// infinity hides the others, this finds all of them. Whether an underflow matters shows in a run, so those
+/// count only for a plan that did not run.
 std::vector<Overflow> predict_overflows(const Evidence& evidence) {
   const Graph& graph = evidence.deployed.graph;
   const TensorNames names(evidence.reference.graph);
@@ -33,17 +38,11 @@ std::vector<Overflow> predict_overflows(const Evidence& evidence) {
   std::vector<Overflow> overflows;
   for (const Step& step : evidence.deployed.plan.steps) {
     const Operand& output = step.outputs[0];
-    if (output.type == DataType::kFloat16 && overflows_fp16(largest[output.value]))
+    const bool underflows = &evidence.deployed != &evidence.ran && underflows_fp16(largest[output.value]);
+    if (output.type == DataType::kFloat16 && (underflows || overflows_fp16(largest[output.value])))
       overflows.push_back({&step, largest[output.value]});
   }
   return overflows;
-}
-
-bool uses_fp16(const Step& step) {
-  const auto is_half = [](const Operand& operand) {
-    return operand.type == DataType::kFloat16 || operand.constant.type() == DataType::kFloat16;
-  };
-  return is_half(step.outputs[0]) || std::ranges::any_of(step.inputs, is_half);
 }
 
 bool writes_output(const PlannedNetwork& network, const Step& step) {
@@ -56,6 +55,13 @@ Finding overflow_finding(const PlannedNetwork& network, const Overflow& first, b
       Verdict::kOverflows, step.name,
       fmt::format("'{}' {}: the reference reaches {:.6g}, and FP16 ends at {}", step.name,
                   was_seen ? "overflows" : "would overflow on a GPU", first.largest, kMaxFloat16)};
+  if (underflows_fp16(first.largest)) {
+    finding.verdict = Verdict::kUnderflows;
+    finding.message = fmt::format(
+        "'{}' would underflow on a GPU: the reference reaches only {:.3g}, and FP16's smallest step is "
+        "{:.3g}",
+        step.name, first.largest, 0x1p-24);
+  }
   if (writes_output(network, step)) {
     finding.message += "; it writes an FP16 output, which only the model or --io can change";
   } else {
@@ -72,6 +78,13 @@ Finding divergence_finding(const Evidence& evidence, size_t index, double tolera
   if (std::isinf(error)) symptom = "its infinities and NaN are not where the reference's are";
   if (!is_float(step.outputs[0].type))
     symptom = fmt::format("{:.2g}% of its elements are wrong", 100 * error);
+  if (step.outputs[0].quantization) {
+    symptom = fmt::format("it is up to {:.2f} steps from the exact result, where rounding makes 0.5",
+                          measured.own_steps.value_or(0));
+  }
+  if (!measured.is_kernel_wrong && measured.model_error > error)
+    symptom = fmt::format("its result is {:.2g} from the model's, which is too much for INT8",
+                          measured.model_error);
 
   std::string cause = "the model gives another result than the engine's folded and rounded weights";
   if (evidence.is_another_model) cause = "its weights or attributes are not those of this model";
@@ -81,7 +94,8 @@ Finding divergence_finding(const Evidence& evidence, size_t index, double tolera
   }
   Finding finding = {Verdict::kDiverges, step.name,
                      fmt::format("'{}' diverges: {}; {}", step.name, symptom, cause)};
-  if (uses_fp16(step) && (measured.is_kernel_wrong || !evidence.is_another_model))
+  if ((uses_fp16(step) || (measured.int8_error && evidence.is_calibrated)) &&
+      (measured.is_kernel_wrong || !evidence.is_another_model))
     finding.fix[step.name] = Precision::kFp32;
   return finding;
 }
@@ -115,6 +129,102 @@ std::optional<Finding> drift_finding(const Evidence& evidence, Verification& res
   return finding;
 }
 
+/// Beside INT8, the errors of FP16 do not count.
+std::vector<CostlyLayer> costly_layers(const Evidence& evidence) {
+  constexpr size_t kListed = 5;
+  const bool has_int8 = has_roundings(evidence.ran.graph);
+  std::vector<CostlyLayer> layers;
+  for (size_t i = 0; i < evidence.ran.plan.steps.size(); ++i) {
+    const Step& step = evidence.ran.plan.steps[i];
+    const StepMeasurement& measured = evidence.measurements.steps[i];
+    const auto has_half_weights = [&](const Operand& input) {
+      return evidence.ran.graph.values[input.value].constant.type() == DataType::kFloat16;
+    };
+    const bool is_half = (uses_fp16(step) && !step.source_layers.empty()) ||
+                         (evidence.reference.is_model && std::ranges::any_of(step.inputs, has_half_weights));
+    const double error = has_int8  ? measured.int8_error.value_or(0)
+                         : is_half ? measured.own_error.value_or(0)
+                                   : 0;
+    if (error == 0) continue;
+    layers.push_back({step.name, error});
+    if (!has_int8 || evidence.is_calibrated)
+      layers.back().fix = has_int8 ? Precision::kFp16 : Precision::kFp32;
+  }
+  std::ranges::stable_sort(layers, std::greater(), &CostlyLayer::error);
+  layers.resize(std::min(layers.size(), kListed));
+  return layers;
+}
+
+/// Why the scales may not suit the inputs.
+std::string misfit_of(const Verification& result) {
+  constexpr double kMuchSaturation = 0.01;
+  const auto is_saturated = [&](const LayerCheck& layer) { return layer.saturated > kMuchSaturation; };
+  const auto first = std::ranges::find_if(result.layers, is_saturated);
+  const std::string symptom = first == result.layers.end()
+                                  ? ""
+                                  : fmt::format("'{}' saturates in {:.1f}% of its elements; ", first->name,
+                                                100 * first->saturated.value_or(0));
+  return symptom +
+         "check that the scales were made for this model, this kind of data and this pre-processing";
+}
+
+/// INT8 is meant to lose a little, and one sample may lose much, as where two classes are nearly tied. So it
+/// takes a large mean error, or a large error together with a layer that the rounding ruins.
+std::optional<Finding> int8_drift_finding(const Evidence& evidence, Verification& result) {
+  constexpr double kRuinousShare = 0.5;
+  if (!evidence.has_real_inputs) return std::nullopt;
+  const double limit = result.output_tolerance;
+  const auto error_of = [](const OutputCheck& output) {
+    return output.mean_error.value_or(output.error.value_or(0));
+  };
+  const auto output = std::ranges::max_element(result.outputs, {}, error_of);
+  if (output == result.outputs.end() || error_of(*output) <= limit) return std::nullopt;
+  const auto ruined = std::ranges::find_if(
+      result.layers, [&](const LayerCheck& layer) { return layer.int8_error > kRuinousShare * limit; });
+  const bool has_layer = ruined != result.layers.end();
+  if (!has_layer && result.data_samples <= 1) return std::nullopt;
+
+  Finding finding = {Verdict::kDrifts, has_layer ? ruined->name : output->name};
+  finding.message = fmt::format("the {}error of '{}' is {:.2g}, and the tolerance {:.2g}; ",
+                                output->mean_error ? "mean " : "", output->name, error_of(*output), limit);
+  if (has_layer) {
+    ruined->verdict = Verdict::kDrifts;
+    finding.message += fmt::format("INT8 changes the result of '{}' by {:.2g}; ", ruined->name,
+                                   ruined->int8_error.value_or(0));
+  }
+  finding.message += misfit_of(result);
+  return finding;
+}
+
+/// After a ranking or rounding, only the agreement says anything.
+void add_loss(Verification& result, const DataLoss& loss) {
+  result.data_samples = std::ssize(loss.ranking);
+  for (size_t i = 0; i < result.outputs.size(); ++i) {
+    OutputCheck& output = result.outputs[i];
+    if (output.error && loss.outputs[i].error) output = loss.outputs[i];
+    output.agreement = loss.outputs[i].agreement;
+  }
+}
+
+/// Nothing can be said of an engine where the reference has no numbers to compare it with.
+std::optional<Finding> undefined_finding(const Evidence& evidence, Verification& result) {
+  const Measurements& measurements = evidence.measurements;
+  const std::optional<std::string>& output = measurements.undefined_output;
+  if (!output && std::ranges::count(result.layers, Verdict::kUndefined, &LayerCheck::verdict) == 0)
+    return std::nullopt;
+  const auto first = std::ranges::find_if(measurements.steps, &StepMeasurement::has_wild_reference);
+  Finding finding = {Verdict::kUndefined, output.value_or("")};
+  if (first != measurements.steps.end()) {
+    finding.layer = first->name;
+    result.layers[first - measurements.steps.begin()].verdict = Verdict::kUndefined;
+  }
+  finding.message = fmt::format(
+      "'{}' gives infinities or NaN in the reference too{}; check its weights, and that the inputs suit the "
+      "model",
+      finding.layer, output ? fmt::format(", and the output '{}' has no finite element", *output) : "");
+  return finding;
+}
+
 std::optional<Finding> first_measured_finding(const Evidence& evidence, double tolerance) {
   const std::vector<StepMeasurement>& steps = evidence.measurements.steps;
   for (size_t i = 0; i < steps.size(); ++i) {
@@ -127,11 +237,18 @@ std::optional<Finding> first_measured_finding(const Evidence& evidence, double t
 
 }  // namespace
 
+bool has_roundings(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes,
+                             [](const Node& node) { return node.op.as<FakeQuantize>() != nullptr; });
+}
+
 void judge(const Evidence& evidence, Verification& result) {
   const Measurements& measurements = evidence.measurements;
   for (const LayerCheck& layer : measurements.steps) result.layers.push_back(layer);
   result.outputs = measurements.outputs;
   result.outputs.resize(visible_output_count(evidence.ran.graph));
+  if (evidence.loss != nullptr) add_loss(result, *evidence.loss);
+  result.costly_layers = costly_layers(evidence);
 
   result.finding = first_measured_finding(evidence, result.tolerance);
   // Another model's magnitudes say nothing about this engine.
@@ -141,9 +258,11 @@ void judge(const Evidence& evidence, Verification& result) {
     if (!result.finding) result.finding = predicted;
     result.finding->fix.insert(predicted.fix.begin(), predicted.fix.end());
     const auto layer = std::ranges::find(result.layers, predicted.layer, &LayerCheck::name);
-    if (layer != result.layers.end()) layer->verdict = Verdict::kOverflows;
+    if (layer != result.layers.end()) layer->verdict = predicted.verdict;
   }
-  if (!result.finding) result.finding = drift_finding(evidence, result);
+  if (!result.finding) result.finding = undefined_finding(evidence, result);
+  if (result.finding) return;
+  result.finding = (has_roundings(evidence.ran.graph) ? int8_drift_finding : drift_finding)(evidence, result);
 }
 
 }  // namespace kiln

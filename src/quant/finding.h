@@ -1,6 +1,7 @@
 // From measurements to the first thing that is wrong, and what would cure it.
 #pragma once
 
+#include "quant/data_loss.h"
 #include "quant/layer_checker.h"
 
 namespace kiln {
@@ -14,9 +15,18 @@ struct Evidence {
   const Measurements& measurements;
   /// Whether the reference is a model with other contents than the engine's recipe names.
   bool is_another_model = false;
+  /// Whether the inputs are the user's, and not made up.
+  bool has_real_inputs = false;
+  /// Whether the build chose the INT8 layers, so that another build can choose otherwise.
+  bool is_calibrated = false;
+  /// Null without a data set.
+  const DataLoss* loss = nullptr;
 };
 
-/// Fills in the layers, the outputs and the finding. The tolerances are set already.
+/// Whether the graph rounds activations to INT8.
+bool has_roundings(const Graph& graph);
+
+/// Fills in the layers, the outputs, the costly layers and the finding. The tolerances are set already.
 void judge(const Evidence& evidence, Verification& result);
 
 }  // namespace kiln

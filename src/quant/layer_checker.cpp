@@ -6,9 +6,11 @@
 #include "engine/views.h"
 #include "graph/ops/convolution.h"
 #include "graph/ops/movement.h"
+#include "graph/ops/quantization.h"
 #include "graph/ops/reshaping.h"
 #include "quant/difference.h"
 #include "quant/reference_run.h"
+#include "quant/rounding.h"
 #include "quant/tensor_names.h"
 #include "quant/threaded_reference.h"
 
@@ -39,10 +41,19 @@ void keep_larger(std::optional<double>& worst, double error) { worst = std::max(
 
 /// What is known of one value of the lowered graph.
 struct Seen {
-  /// As the plan made it; empty before that and after its last use.
+  /// As the plan made it, but with INT8 as the real numbers; empty before that and after its last use.
   Tensor tensor;
+  /// If it is rounded to INT8, or only moves such numbers: the same without that rounding.
+  Tensor unrounded;
+  /// The copies that were rounded for a concatenation.
+  std::vector<std::pair<Quantization, Tensor>> rounded_copies;
+  /// If INT8 had a part in it since the model's run last took over: the error of the roundings that the model
+  /// may not have seen.
+  std::optional<double> unseen_rounding;
   int64_t uses = 0;
   bool has_kernel = false;
+  /// The position after the node that makes it.
+  size_t nodes_needed = 0;
   /// The reference's values of the same name.
   ValueIds namesakes;
   /// The step that wrote it, or what it is a view of, until that has been compared with the reference.
@@ -61,20 +72,23 @@ struct Seen {
 struct Match {
   ValueId value = 0;
   Tensor tensor;
+  Tensor expected;
   Difference difference;
 };
 
 /// Cancelled transposes leave a channels-last model's names on channels-first tensors, and the shapes may not
 /// tell the two apart. The closest reading is the right one.
-std::optional<Match> closest_match(const Tensor& tensor, const ValueIds& namesakes, ReferenceRun& run) {
+std::optional<Match> closest_match(const Tensor& tensor, Quantization quantization, const ValueIds& namesakes,
+                                   ReferenceRun& run) {
   const Ints order = channels_last_order(tensor.shape().size());
   std::optional<Match> best;
   for (const ValueId id : namesakes) {
-    const Tensor expected = run.get(id);
-    if (compute_type(expected.type()) != compute_type(tensor.type())) continue;
+    const Tensor exact = run.get(id);
+    if (compute_type(exact.type()) != compute_type(tensor.type())) continue;
+    const Tensor expected = without_rounding(exact, quantization);
     const auto consider = [&](const Tensor& reading) {
       const Difference found = difference(reading, expected);
-      if (!best || found.overall < best->difference.overall) best = {id, reading, found};
+      if (!best || found.overall < best->difference.overall) best = {id, reading, expected, found};
     };
     if (expected.shape() == tensor.shape()) consider(tensor);
     if (order.size() > 2 && expected.shape() == permuted(tensor.shape(), order))
@@ -85,12 +99,20 @@ std::optional<Match> closest_match(const Tensor& tensor, const ValueIds& namesak
 
 }  // namespace
 
+bool uses_fp16(const Step& step) {
+  const auto is_half = [](const Operand& operand) {
+    return operand.type == DataType::kFloat16 || operand.constant.type() == DataType::kFloat16;
+  };
+  return is_half(step.outputs[0]) || std::ranges::any_of(step.inputs, is_half);
+}
+
 /// One sample's way through the plan.
 class LayerChecker::Pass {
  public:
   Pass(LayerChecker& checker, const Sample& sample)
       : checker_(checker),
-        graph_(checker.network_.graph),
+        graph_(checker.graph_),
+        int8_(checker.int8_),
         plan_(checker.network_.plan),
         measurements_(checker.measurements_),
         seen_(graph_.values.size()),
@@ -99,17 +121,14 @@ class LayerChecker::Pass {
     for (size_t id = 0; id < seen_.size(); ++id) seen_[id].tensor = graph_.values[id].constant;
     for (size_t i = 0; i < sample.size(); ++i) seen_[graph_.inputs[i].value].tensor = sample[i];
     count_uses();
-    pass_views();
   }
 
-  void see(size_t index, const Tensor& output) {
+  void see(size_t index, const Tensor& stored) {
     const Step& step = plan_.steps[index];
-    if (is_copy(step)) {
-      const ValueId id = step.inputs[0].value;
-      if (seen_[id].is_spoilt) return condemn(index, Verdict::kInherits);
-      check_kernel(index, output, false);
-      return release(id);
-    }
+    const Quantization quantization = step.outputs[0].quantization;
+    const Tensor output = quantization ? dequantized(stored, quantization) : stored;
+    if (is_copy(step)) return see_copy(index, output);
+    pass_views(graph_.nodes.size());
     const Node& node = graph_.nodes[next_node_++];
     KILN_CHECK(node.outputs[0] == step.outputs[0].value);
     Seen& result = inherit(node);
@@ -117,18 +136,25 @@ class LayerChecker::Pass {
     result.uncompared_step = index;
     result.writers = {index};
     if (result.is_spoilt) condemn(index, Verdict::kInherits);
+    const bool involves_int8 =
+        quantization || reads_rounded(node.inputs) ||
+        std::ranges::any_of(node.inputs, [&](ValueId id) { return static_cast<bool>(int8_[id].filters); });
+    if (involves_int8 && !result.is_spoilt)
+      follow_rounding(index, node, check_kernel(index, output, jumps(graph_, node)));
     // What agrees with the model needs no second opinion.
-    const bool agrees_with_model = compare_with_reference(node.outputs[0]);
-    if (!result.is_spoilt && !agrees_with_model) check_kernel(index, output, jumps(graph_, node));
+    const bool agrees_with_model = compare_with_reference(node.outputs[0], quantization);
+    if (!result.is_spoilt && !agrees_with_model && !involves_int8)
+      check_kernel(index, output, jumps(graph_, node));
     result.is_spoilt = result.is_spoilt && !is_finite(output);
     finish(node);
-    pass_views();
   }
 
   void see_outputs(std::span<const Tensor> outputs) {
+    pass_views(graph_.nodes.size());
     for (size_t i = 0; i < measurements_.outputs.size(); ++i) {
       const Tensor expected = pure_.get(checker_.reference_.graph.outputs[i].value);
       const Seen& seen = seen_[graph_.outputs[i].value];
+      if (is_nowhere_finite(expected)) measurements_.undefined_output = measurements_.outputs[i].name;
       if (seen.follows_jump) continue;
       mark_final(seen);
       keep_larger(measurements_.outputs[i].error, difference(outputs[i], expected).overall);
@@ -140,11 +166,33 @@ class LayerChecker::Pass {
   }
 
  private:
+  void see_copy(size_t index, const Tensor& output) {
+    const Step& step = plan_.steps[index];
+    const ValueId id = step.inputs[0].value;
+    Seen& seen = seen_[id];
+    pass_views(seen.nodes_needed);
+    if (seen.is_spoilt) {
+      condemn(index, Verdict::kInherits);
+    } else {
+      check_kernel(index, output, false);
+    }
+    const Quantization quantization = step.outputs[0].quantization;
+    if (quantization && quantization != int8_[id].quantization) {
+      seen.rounded_copies.emplace_back(quantization, output);
+    } else if (quantization && !step.inputs[0].quantization) {
+      // Its kernel wrote floats, and this is what the others read.
+      if (!seen.unrounded) seen.unrounded = without_rounding(seen.tensor, quantization);
+      seen.tensor = output;
+    }
+    release(id);
+  }
+
   void count_uses() {
     const TensorNames names(checker_.reference_.graph);
     for (const Node& node : graph_.nodes) {
       for (const ValueId id : node.inputs) ++seen_[id].uses;
       Seen& result = seen_[node.outputs[0]];
+      result.nodes_needed = &node - graph_.nodes.data() + 1;
       result.namesakes = names.find(graph_.values[node.outputs[0]]);
       for (const ValueId id : result.namesakes) {
         pure_.hold(id);
@@ -169,6 +217,7 @@ class LayerChecker::Pass {
       result.follows_jump = result.follows_jump || input.follows_jump;
       result.follows_recent_jump = result.follows_recent_jump || input.follows_recent_jump;
       result.is_spoilt = result.is_spoilt || input.is_spoilt;
+      if (input.unseen_rounding) keep_larger(result.unseen_rounding, *input.unseen_rounding);
       if (is_jump && !input.follows_jump) mark_final(input);
     }
     return result;
@@ -179,7 +228,10 @@ class LayerChecker::Pass {
   }
 
   void release(ValueId id) {
-    if (--seen_[id].uses == 0) seen_[id].tensor = {};
+    Seen& seen = seen_[id];
+    if (--seen.uses > 0) return;
+    seen.tensor = seen.unrounded = {};
+    seen.rounded_copies.clear();
   }
 
   void finish(const Node& node) {
@@ -190,29 +242,52 @@ class LayerChecker::Pass {
     }
   }
 
-  /// Follows the nodes that only say where data is, up to the next kernel.
-  void pass_views() {
-    for (; next_node_ < graph_.nodes.size(); ++next_node_) {
+  /// Follows the nodes that only say where data is, up to `end` or the next kernel. That waits until
+  /// their results are needed, since the copies on the way may round.
+  void pass_views(size_t end) {
+    for (; next_node_ < end; ++next_node_) {
       const Node& node = graph_.nodes[next_node_];
       if (seen_[node.outputs[0]].has_kernel) return;
       Seen& result = inherit(node);
-      result.tensor = rearranged(node);
+      const Quantization quantization = int8_[node.outputs[0]].quantization;
+      std::vector<Tensor> inputs;
+      for (const ValueId id : node.inputs) inputs.push_back(as_rounded(id, quantization));
+      result.tensor = rearranged(node, inputs);
+      if (quantization) result.unseen_rounding = result.unseen_rounding.value_or(0);
+      if (quantization || reads_rounded(node.inputs))
+        result.unrounded = rearranged(node, unrounded(node.inputs));
       for (const ValueId id : node.inputs)
         result.writers.insert(result.writers.end(), seen_[id].writers.begin(), seen_[id].writers.end());
       std::ranges::sort(result.writers);
       result.writers.erase(std::ranges::unique(result.writers).begin(), result.writers.end());
       // A fully connected layer's kernel writes a nameless tensor, and a reshape of it has the name.
       if (is_view(node.op)) result.uncompared_step = seen_[node.inputs[0]].uncompared_step;
-      if (result.uncompared_step) compare_with_reference(node.outputs[0]);
+      if (result.uncompared_step) compare_with_reference(node.outputs[0], quantization);
       finish(node);
     }
   }
 
-  Tensor rearranged(const Node& node) const {
+  Tensor as_rounded(ValueId id, Quantization quantization) const {
+    for (const auto& [rounding, copy] : seen_[id].rounded_copies) {
+      if (rounding == quantization) return copy;
+    }
+    return seen_[id].tensor;
+  }
+
+  bool reads_rounded(const ValueIds& ids) const {
+    return std::ranges::any_of(ids, [&](ValueId id) { return static_cast<bool>(seen_[id].unrounded); });
+  }
+
+  std::vector<Tensor> unrounded(const ValueIds& ids) const {
+    std::vector<Tensor> tensors;
+    for (const ValueId id : ids)
+      tensors.push_back(seen_[id].unrounded ? seen_[id].unrounded : seen_[id].tensor);
+    return tensors;
+  }
+
+  Tensor rearranged(const Node& node, const std::vector<Tensor>& inputs) const {
     const Extents& shape = checker_.shapes_[node.outputs[0]];
     if (product(shape).at(1) == 0) return {graph_.values[node.outputs[0]].type, at_batch(shape, 1)};
-    std::vector<Tensor> inputs;
-    for (const ValueId id : node.inputs) inputs.push_back(seen_[id].tensor);
     if (!is_view(node.op)) return node.op.evaluate(inputs)[0];
     if (node.op.as<Reshape>() != nullptr) return inputs[0].reshaped(at_batch(shape, 1));
     // The node's attributes are those of the largest batch, so the reference code would not do.
@@ -224,60 +299,140 @@ class LayerChecker::Pass {
   }
 
   /// Returns whether the model, given the plan's inputs, makes the same value.
-  bool compare_with_reference(ValueId id) {
+  bool compare_with_reference(ValueId id, Quantization quantization) {
     Seen& seen = seen_[id];
-    const std::optional<Match> total = closest_match(seen.tensor, seen.namesakes, pure_);
+    const std::optional<Match> total = closest_match(seen.tensor, quantization, seen.namesakes, pure_);
     if (!total || !seen.uncompared_step) return false;
     const size_t index = *std::exchange(seen.uncompared_step, std::nullopt);
     StepMeasurement& step = measurements_.steps[index];
     step.largest = std::max(step.largest, pure_.magnitudes()[total->value]);
+    step.has_wild_reference = step.has_wild_reference || !is_finite(total->expected);
     if (!seen.follows_jump) keep_larger(step.total_error, total->difference.overall);
 
     const std::optional<Match> own =
-        guided_ ? closest_match(seen.tensor, seen.namesakes, *guided_) : std::nullopt;
+        guided_ ? closest_match(seen.tensor, quantization, seen.namesakes, *guided_) : std::nullopt;
     if (!own) return false;
     guided_->replace(own->value, own->tensor);
+    const std::optional<double> unseen_rounding = std::exchange(seen.unseen_rounding, std::nullopt);
     if (std::exchange(seen.follows_recent_jump, false) || seen.is_spoilt) return false;
+    if (unseen_rounding) {
+      check_int8_weights(index, *own, quantization, *unseen_rounding);
+      return false;
+    }
     keep_larger(step.own_error, own->difference.error());
     if (own->difference.error() <= allowed_error(seen.tensor)) return true;
     condemn(index, Verdict::kDiverges);
     return false;
   }
 
-  void check_kernel(size_t index, const Tensor& output, bool is_jump) {
-    const Step& step = plan_.steps[index];
-    std::vector<Tensor> inputs;
-    for (const Operand& input : step.inputs)
-      inputs.push_back(seen_[input.value].tensor.converted(input.type));
-    const Tensor expected = evaluate_threaded(step.op, inputs, checker_.pool_)[0];
-    const double largest = largest_magnitude(expected);
-    const bool overflows = output.type() == DataType::kFloat16 && overflows_fp16(largest);
-    const double error = is_jump && is_float(output.type()) && !overflows
-                             ? share_of_outliers(output, expected, checker_.tolerance_)
-                             : difference(output, expected).error();
+  /// Weights that are rounded to INT8 are much further from the model's than a kernel may be.
+  void check_int8_weights(size_t index, const Match& model, Quantization quantization,
+                          double unseen_rounding) {
+    const double error = quantization ? rounding_error(model.tensor, model.expected, quantization).overall
+                                      : model.difference.overall;
+    StepMeasurement& measured = measurements_.steps[index];
+    measured.model_error = std::max(measured.model_error, error);
+    if (measured.int8_error) keep_larger(measured.int8_error, error);
+    if (error > checker_.tolerances_.int8_weights + unseen_rounding) condemn(index, Verdict::kDiverges);
+  }
 
+  std::vector<Tensor> inputs_of(const Step& step) const {
+    std::vector<Tensor> inputs;
+    for (const Operand& input : step.inputs) {
+      const Tensor& tensor = seen_[input.value].tensor;
+      if (int8_[input.value].filters) {
+        inputs.push_back(input.real_constant());
+      } else {
+        inputs.push_back(input.quantization ? tensor : tensor.converted(input.type));
+      }
+    }
+    return inputs;
+  }
+
+  /// Measures what the rounding of a step's inputs does to `expected`, which the reference code made of them.
+  void follow_rounding(size_t index, const Node& node, const Tensor& expected) {
+    const Step& step = plan_.steps[index];
+    Tensor from_unrounded = expected;
+    if (reads_rounded(node.inputs)) {
+      std::vector<Tensor> inputs = inputs_of(step);
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        if (const Tensor& exact = seen_[node.inputs[i]].unrounded) inputs[i] = exact;
+      }
+      from_unrounded = evaluate_threaded(step.op, inputs, checker_.pool_)[0];
+    }
+    const Quantization quantization = int8_[node.outputs[0]].quantization;
+    const Tensor with = without_rounding(expected, quantization);
+    const Tensor without = without_rounding(from_unrounded, quantization);
+    Seen& result = seen_[node.outputs[0]];
+    if (quantization)
+      result.unrounded = only_selects(node.op) || node.op.as<Cast>() != nullptr ? without : with;
+
+    const double error = difference(with, without).overall;
+    result.unseen_rounding = result.unseen_rounding.value_or(0) + error;
+    if (node.op.as<Conv>() != nullptr && int8_[node.inputs[Conv::kWeights]].filters)
+      keep_larger(measurements_.steps[index].int8_error, error);
+  }
+
+  /// Returns what the reference code makes of the step's inputs.
+  Tensor check_kernel(size_t index, const Tensor& output, bool is_jump) {
+    const Step& step = plan_.steps[index];
+    const std::vector<Tensor> inputs = inputs_of(step);
+    Tensor expected = evaluate_threaded(step.op, inputs, checker_.pool_)[0];
+    const double largest = largest_magnitude(expected);
     StepMeasurement& measured = measurements_.steps[index];
     measured.largest = std::max(measured.largest, largest);
+    measured.has_wild_reference = measured.has_wild_reference || !is_finite(expected);
+    if (step.outputs[0].quantization) {
+      check_int8_result(index, output, expected, is_jump);
+      return expected;
+    }
+    const bool overflows = output.type() == DataType::kFloat16 && overflows_fp16(largest);
+    const double error = is_jump && is_float(output.type()) && !overflows
+                             ? share_of_outliers(output, expected, checker_.tolerances_.layer)
+                             : difference(output, expected).error();
     keep_larger(measured.own_error, error);
-    if (error <= allowed_error(output)) return;
-    measured.is_kernel_wrong = !overflows;
-    condemn(index, overflows ? Verdict::kOverflows : Verdict::kDiverges);
+    if (error <= allowed_error(output)) return expected;
+    // How far a NaN spreads depends on the method.
+    const bool is_undefined = std::isinf(error) && std::ranges::any_of(inputs, has_nan);
+    measured.is_kernel_wrong = !overflows && !is_undefined;
+    condemn(index, overflows ? Verdict::kOverflows : is_undefined ? Verdict::kUndefined : Verdict::kDiverges);
     seen_[step.outputs[0].value].is_spoilt = std::isinf(error);
+    return expected;
+  }
+
+  void check_int8_result(size_t index, const Tensor& output, const Tensor& expected, bool is_jump) {
+    const Step& step = plan_.steps[index];
+    const Quantization quantization = step.outputs[0].quantization;
+    const double tolerance = uses_fp16(step) ? checker_.tolerances_.layer : checker_.tolerances_.without_fp16;
+    const RoundingError found = rounding_error(output, expected, quantization);
+    const double error =
+        is_jump ? share_of_outliers(output, dequantized(quantized(expected, quantization), quantization),
+                                    tolerance)
+                : std::max(found.overall, found.peak);
+    StepMeasurement& measured = measurements_.steps[index];
+    keep_larger(measured.own_error, error);
+    keep_larger(measured.own_steps, found.steps);
+    keep_larger(measured.saturated, found.saturated);
+    if (found.is_within_a_step || error <= tolerance) return;
+    measured.is_kernel_wrong = true;
+    condemn(index, Verdict::kDiverges);
   }
 
   double allowed_error(const Tensor& tensor) const {
-    return is_float(tensor.type()) ? checker_.tolerance_ : 0;
+    return is_float(tensor.type()) ? checker_.tolerances_.layer : 0;
   }
 
-  /// An overflow explains a divergence, and both say more than that a step could not be judged.
+  /// An overflow or a NaN explains a divergence, and all say more than that a step could not be judged.
   void condemn(size_t index, Verdict verdict) {
     Verdict& known = measurements_.steps[index].verdict;
-    if (known == Verdict::kOk || known == Verdict::kInherits || verdict == Verdict::kOverflows)
+    if (known == Verdict::kOk || known == Verdict::kInherits || verdict == Verdict::kOverflows ||
+        verdict == Verdict::kUndefined)
       known = verdict;
   }
 
   LayerChecker& checker_;
   const Graph& graph_;
+  const std::vector<Int8Storage>& int8_;
   const Plan& plan_;
   Measurements& measurements_;
   std::vector<Seen> seen_;
@@ -289,11 +444,13 @@ class LayerChecker::Pass {
 };
 
 LayerChecker::LayerChecker(const PlannedNetwork& network, std::vector<Extents> shapes,
-                           const Reference& reference, double tolerance, int threads)
+                           const Reference& reference, Tolerances tolerances, int threads)
     : network_(network),
       shapes_(std::move(shapes)),
       reference_(reference),
-      tolerance_(tolerance),
+      tolerances_(tolerances),
+      graph_(network.graph),
+      int8_(store_in_int8(graph_)),
       pool_(threads) {
   KILN_CHECK(shapes_.size() == network.graph.values.size());
   for (const Step& step : network.plan.steps) {

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/thread_pool.h"
+#include "engine/int8_storage.h"
 #include "engine/planned_network.h"
 #include "kiln/verify.h"
 #include "quant/samples.h"
@@ -11,17 +12,32 @@ namespace kiln {
 
 /// What a plan is checked against.
 struct Reference {
-  /// Specialised for one sample, with the plan's inputs and outputs.
+  /// Specialised for one sample, with the plan's inputs and outputs, and without roundings to INT8.
   Graph graph;
   /// Whether it is the model, whose weights are not the plan's. If not, it is the engine's stored graph.
   bool is_model = false;
 };
+
+struct Tolerances {
+  /// For a layer's own error.
+  double layer = 0;
+  /// For one that writes INT8 without using FP16, and is not within a step.
+  double without_fp16 = 0;
+  /// For the relative L2 error that INT8 weights make, against the model's.
+  double int8_weights = 0;
+};
+
+bool uses_fp16(const Step& step);
 
 struct StepMeasurement : LayerCheck {
   /// Whether its kernel disagrees with the reference code on the same weights and inputs.
   bool is_kernel_wrong = false;
   /// Whether its result is an output, or decides a ranking or rounding: there the total error must be small.
   bool is_final = false;
+  /// Whether the reference's result has an infinity or NaN.
+  bool has_wild_reference = false;
+  /// Where INT8 is involved, the error against the model, which is then no part of the own error.
+  double model_error = 0;
 };
 
 /// The worst of all samples so far.
@@ -32,13 +48,15 @@ struct Measurements {
   std::vector<double> magnitudes;
   /// Whether some output of the reference itself has an infinity or NaN.
   bool has_wild_reference = false;
+  /// An output of the reference that has nothing else, if there is one.
+  std::optional<std::string> undefined_output;
 };
 
 class LayerChecker {
  public:
   /// `shapes` are those of the lowered graph, by value. The network and the reference outlive the checker.
   LayerChecker(const PlannedNetwork& network, std::vector<Extents> shapes, const Reference& reference,
-               double tolerance, int threads);
+               Tolerances tolerances, int threads);
 
   /// Advances `progress` once for each step.
   void check(Executor& executor, const Sample& sample, Progress& progress);
@@ -50,7 +68,10 @@ class LayerChecker {
   const PlannedNetwork& network_;
   std::vector<Extents> shapes_;
   const Reference& reference_;
-  double tolerance_;
+  Tolerances tolerances_;
+  /// The lowered graph as the planner has it, where roundings have become storage.
+  Graph graph_;
+  std::vector<Int8Storage> int8_;
   ThreadPool pool_;
   Measurements measurements_;
 };

@@ -1,7 +1,10 @@
 #include "quant/verify.h"
 
+#include <nlohmann/json.hpp>
+
 #include "graph/evaluate.h"
 #include "quant/finding.h"
+#include "quant/rounding.h"
 
 namespace kiln {
 namespace {
@@ -11,6 +14,13 @@ constexpr double kFp32Tolerance = 2e-4;
 constexpr double kFp16Tolerance = 1e-2;
 /// Independent errors add up as the root of their number, and a network has some hundred layers.
 constexpr double kOutputToleranceFactor = 10;
+constexpr double kInt8WeightsTolerance = 0.2;
+constexpr double kInt8OutputTolerance = 0.5;
+
+/// Only a calibrated engine's recipe names a table.
+bool is_calibrated(const EngineContents& contents) {
+  return nlohmann::json::parse(contents.recipe, nullptr, false).contains("table_hash");
+}
 
 bool stores_fp16(const Plan& plan) {
   return std::ranges::any_of(plan.steps,
@@ -34,7 +44,7 @@ Graph for_one_sample(Graph graph, const PlannedNetwork& planned) {
   std::vector<Shape> shapes;
   for (const Layout& input : planned.plan.inputs) shapes.push_back(at_batch(input.shape, 1));
   specialize(graph, shapes);
-  graph.remove_unused();
+  remove_roundings(graph);
   if (graph.outputs.size() != planned.plan.outputs.size())
     fail("the model has {} outputs, but the engine has {}", graph.outputs.size(),
          planned.plan.outputs.size());
@@ -49,17 +59,47 @@ Graph for_one_sample(Graph graph, const PlannedNetwork& planned) {
   return graph;
 }
 
+/// The reference code is slow, so it gets the worst sample, and evenly spread others while there is time.
+std::vector<Sample> pick_samples(const PlannedNetwork& planned, const Dataset& data, const DataLoss& loss) {
+  constexpr double kMultiplyAdds = 5e9;
+  constexpr size_t kMostSamples = 4;
+  double work = 1;
+  for (const Step& step : planned.plan.steps)
+    work += static_cast<double>(planned.describe(step, 1).multiply_adds);
+  const auto affordable = static_cast<size_t>(kMultiplyAdds / work);
+  const size_t count = std::clamp<size_t>(affordable, 1, std::min(kMostSamples, data.size()));
+  std::vector<Sample> samples;
+  for (size_t i = 0; i < count; ++i)
+    samples.push_back(split_batch(planned, data.sample(loss.ranking[i * data.size() / count])).at(0));
+  return samples;
+}
+
 std::vector<std::string> notes_on(const EngineState& engine, const LoadedNetwork& network,
-                                  const Evidence& evidence, const VerifyOptions& options) {
+                                  const Evidence& evidence, size_t checked_samples) {
   std::vector<std::string> notes;
-  if (options.inputs.empty()) {
+  const bool has_int8 = has_roundings(evidence.ran.graph);
+  if (evidence.loss != nullptr && checked_samples < evidence.loss->ranking.size()) {
+    notes.push_back(
+        checked_samples == 1
+            ? "the layers were checked on the worst sample"
+            : fmt::format("the layers were checked on {} samples, the worst among them", checked_samples));
+  }
+  if (!evidence.has_real_inputs && has_int8) {
+    notes.emplace_back(
+        "the inputs are seeded random numbers, which the scales were not made for, so only the layers' own "
+        "errors are judged; --data shows the loss on real ones");
+  } else if (!evidence.has_real_inputs) {
     notes.emplace_back(
         "the inputs are seeded random numbers from 0 to 1 (bytes: to 255), and overflow depends on the data; "
         "pass real ones with --input");
   }
   const Graph& stored = engine.contents().graph;
-  if (!evidence.reference.is_model)
+  if (!evidence.reference.is_model && evidence.is_calibrated) {
+    notes.emplace_back(
+        "the reference has the engine's own INT8 weights; --model adds the loss of rounding them");
+  } else if (!evidence.reference.is_model) {
     notes.emplace_back("the weights are the engine's own; --model also checks their folding and rounding");
+  }
   const std::string built_for = engine.contents().target.name();
   if (network.device.target.name() != built_for) {
     std::string note =
@@ -77,15 +117,20 @@ std::vector<std::string> notes_on(const EngineState& engine, const LoadedNetwork
         "after a ranking, comparison or rounding, which the least difference may turn, only each layer's own "
         "error is checked");
   }
-  if (evidence.measurements.has_wild_reference)
+  if (evidence.measurements.has_wild_reference) {
     notes.emplace_back("on these inputs the reference's own outputs hold infinities or NaN");
+    const std::vector<StepMeasurement>& steps = evidence.measurements.steps;
+    const auto first = std::ranges::find_if(steps, &StepMeasurement::has_wild_reference);
+    if (first != steps.end()) notes.back() += fmt::format(", which start in '{}'", first->name);
+  }
   return notes;
 }
 
 }  // namespace
 
 std::string_view to_string(Verdict verdict) {
-  constexpr std::array<std::string_view, 5> kNames = {"ok", "diverges", "overflows", "drifts", "inherits"};
+  constexpr std::array<std::string_view, 7> kNames = {"ok",       "diverges",   "overflows", "drifts",
+                                                      "inherits", "underflows", "undefined"};
   return kNames.at(static_cast<size_t>(verdict));
 }
 
@@ -104,22 +149,39 @@ Verification verify_network(const EngineState& engine, const LoadedNetwork& netw
   Verification result = {executor->device_name(),
                          options.tolerance.value_or(is_rounded ? kFp16Tolerance : kFp32Tolerance)};
   result.output_tolerance = kOutputToleranceFactor * result.tolerance;
+  if (has_roundings(planned.graph) && !options.tolerance) result.output_tolerance = kInt8OutputTolerance;
+
+  std::optional<DataLoss> loss;
+  std::vector<Sample> samples;
+  if (!options.data.sources.empty()) {
+    const std::unique_ptr<Dataset> data = open_dataset(options.data, engine.inputs(), stored.metadata);
+    loss = measure_loss(engine, network, reference.graph, *data, options.context.threads);
+    samples = pick_samples(planned, *data, *loss);
+  } else {
+    samples = options.inputs.empty() ? std::vector<Sample>{random_sample(planned.plan)}
+                                     : split_batch(planned, options.inputs);
+  }
 
   // Lowering repeats exactly, so these are the shapes of the plan's own graph.
   std::vector<Extents> shapes =
       lower_for_batches(stored, shapes_at(planned.input_shapes, planned.max_batch), is_on_gpu).shapes;
-  LayerChecker checker(planned, std::move(shapes), reference, result.tolerance, options.context.threads);
-  const std::vector<Sample> samples = options.inputs.empty()
-                                          ? std::vector<Sample>{random_sample(planned.plan)}
-                                          : split_batch(planned, options.inputs);
+  const Tolerances tolerances = {result.tolerance, options.tolerance.value_or(kFp32Tolerance),
+                                 std::max(result.tolerance, kInt8WeightsTolerance)};
+  LayerChecker checker(planned, std::move(shapes), reference, tolerances, options.context.threads);
   Progress progress("verifying", std::ssize(samples) * std::ssize(planned.plan.steps));
   for (const Sample& sample : samples) checker.check(*executor, sample, progress);
 
   const bool stands_in = !is_on_gpu && engine.contents().target.gpu;
-  const Evidence evidence = {planned, stands_in ? engine.planned() : planned, reference,
-                             checker.measurements(), is_another_model};
+  const Evidence evidence = {planned,
+                             stands_in ? engine.planned() : planned,
+                             reference,
+                             checker.measurements(),
+                             is_another_model,
+                             loss || !options.inputs.empty(),
+                             is_calibrated(engine.contents()),
+                             loss ? &*loss : nullptr};
   judge(evidence, result);
-  result.notes = notes_on(engine, network, evidence, options);
+  result.notes = notes_on(engine, network, evidence, samples.size());
   return result;
 }
 
@@ -127,6 +189,8 @@ Verification verify_against(const Engine& engine, std::optional<OriginalModel> m
                             const VerifyOptions& options) {
   if (options.tolerance && !(*options.tolerance >= 0 && std::isfinite(*options.tolerance)))
     fail(Fault::kCaller, "the tolerance cannot be {}", *options.tolerance);
+  if (!options.inputs.empty() && !options.data.sources.empty())
+    fail(Fault::kCaller, "give either --input or --data");
   // An ordinary run refuses the inputs that the engine does not take, and plans it for those of another size.
   Context context(engine, options.context);
   if (!options.inputs.empty()) context.run(options.inputs);

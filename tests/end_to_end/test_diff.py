@@ -4,9 +4,9 @@ import json
 
 import onnx
 import pytest
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
-from models import write_small_network
+from models import write_graph, write_small_network
 from targets import CPU_FP32, Target
 
 
@@ -76,3 +76,15 @@ def test_bad_file_is_named(kiln, model):
     assert "m.onnx: not a Tensorkiln engine" in kiln.error("diff", engine, model)
     assert "missing.engine" in kiln.error("diff", "missing.engine", engine)
     kiln.call("diff", engine, status=2)
+
+
+def test_other_wiring_is_a_difference(kiln):
+    def build(operands):
+        nodes = [
+            helper.make_node("Tanh", ["x"], ["a"], "tanh"),
+            helper.make_node("Sub", operands, ["y"], "sub"),
+        ]
+        return kiln.build([write_graph(kiln.folder / "m.onnx", nodes, ["x"], ["y"])], CPU_FP32)
+
+    report, _ = differences(kiln, build(["x", "a"]), build(["a", "x"]))
+    assert pairs(report["attributes"]) == {"sub.inputs": ("x, tanh", "tanh, x")}

@@ -92,3 +92,8 @@ def test_tensorrt_engine_is_recognised(kiln, metadata):
         assert "t.engine: " in message
         assert "a TensorRT engine" in message
         assert "the model" in message
+
+
+def test_the_nearest_name_is_suggested_first(kiln, demo_engine):
+    result = kiln.call("inspect", demo_engine, "--tensor", "conv5", status=2)
+    assert "near to that: 'conv_5'" in result.stderr

@@ -149,3 +149,18 @@ def test_pins_that_cannot_be_honoured_are_refused(kiln, amplifier):
     lowered = kiln.call(*build, "--layer-precision", "quiet=fp16", status=2)
     assert "--precision fp16" in lowered.stderr
     assert "layer_precisions" not in kiln.json(*build)["recipe"]
+
+
+def test_an_underflow_is_predicted_and_its_pin_cures_it(kiln, tmp_path):
+    model = write_amplifier(tmp_path / "m.onnx", {"first": 1e-4, LOUD: 1e-4, "quiet": 1e4})
+    finding = failure(kiln, kiln.build([model], SM_90_FP16), "--device", "cpu")["finding"]
+    assert (finding["verdict"], finding["layer"]) == ("underflows", LOUD)
+    kiln.call("verify", kiln.build([model], SM_90_FP16, *finding["fix"]), "--device", "cpu")
+
+
+@pytest.mark.parametrize("with_model", [False, True])
+def test_an_output_without_a_finite_element_does_not_pass(kiln, tmp_path, target, with_model):
+    model = write_amplifier(tmp_path / "m.onnx", {"first": 1.0, LOUD: 1.0, "quiet": np.nan})
+    flags = ["--model", model] if with_model else []
+    finding = failure(kiln, kiln.build([model], target), *flags)["finding"]
+    assert (finding["verdict"], finding["layer"], finding["fix"]) == ("undefined", "quiet", [])

@@ -2,6 +2,7 @@
 #include "backends/dense_copy.h"
 #include "graph/ops/convolution.h"
 #include "quant/difference.h"
+#include "quant/rounding.h"
 #include "quant/threaded_reference.h"
 #include "support/support.h"
 
@@ -33,6 +34,24 @@ TEST(Difference, KnowsTheEndsOfFp16) {
   EXPECT_EQ(difference(tiny.converted(DataType::kFloat16), tiny).error(), 0);
   EXPECT_FALSE(overflows_fp16(65519));
   EXPECT_TRUE(overflows_fp16(65520));
+}
+
+TEST(RoundingError, ForgivesRoundingAndSaturationButNotTruncation) {
+  const Tensor exact = floats({4}, {0.9F, 2.5F, -3.2F, 500});
+  const RoundingError nearest = rounding_error(floats({4}, {1, 3, -3, 127}), exact, {1});
+  EXPECT_TRUE(nearest.is_within_a_step);
+  EXPECT_EQ(nearest.steps, 0.5);
+  EXPECT_EQ(nearest.peak, 0);
+  EXPECT_EQ(nearest.saturated, 0.25);
+  const RoundingError truncated = rounding_error(floats({4}, {0, 2, -3, 127}), exact, {1});
+  EXPECT_FALSE(truncated.is_within_a_step);
+  EXPECT_NEAR(truncated.peak, 0.4 / 500, 1e-8);
+}
+
+TEST(RoundingError, TakesARangeFromZeroForARelu) {
+  const RoundingError found = rounding_error(floats({2}, {0, 255}), floats({2}, {-40, 300}), {1, -128});
+  EXPECT_EQ(found.steps, 0);
+  EXPECT_EQ(found.saturated, 0.5);
 }
 
 TEST(ThreadedReference, GivesTheBitsOfTheReferenceCode) {

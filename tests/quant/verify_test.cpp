@@ -4,11 +4,15 @@
 #include "backends/harness.h"
 #include "builder/builder.h"
 #include "engine/demanding_backend.h"
+#include "engine/random_graph.h"
+#include "graph/evaluate.h"
 #include "graph/ops/convolution.h"
 #include "graph/ops/gathering.h"
 #include "graph/ops/matrix.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/ordering.h"
+#include "graph/ops/quantization.h"
+#include "graph/ops/reduction.h"
 #include "graph/ops/reshaping.h"
 
 namespace kiln::test {
@@ -177,6 +181,67 @@ TEST_P(Verify, MatchesTheTensorsOfAChannelsLastModelWhoseSidesAreAllEqual) {
   for (const Verification& result : {verify(), verify(OriginalModel{graph()})}) {
     EXPECT_EQ(finding_of(result).message, "");
     EXPECT_LT(check_of(result, "a").total_error.value_or(1), 1e-5);
+  }
+}
+
+TEST_P(Verify, FollowsInt8ThroughSkipsPoolingAndConcatenation) {
+  const ValueId x = rounded(input({2, 16, 8, 8}), {0.004F, -128});
+  const ValueId a = rounded(int8_conv(Conv{}, x, {16, 16, 1, 1}), {0.03F, 5});
+  const ValueId sum = add(Binary{BinaryFunction::kAdd}, {int8_conv(Conv{}, a, {16, 16, 1, 1}), a});
+  const ValueId b = rounded(relu("relu", sum), {0.02F});
+  const ValueId exact = layer("tanh", Unary{{UnaryFunction::kTanh}}, {b});
+  // Each part has another scale than the whole, so copies round them.
+  const ValueId joined = rounded(layer("joined", Concat{1}, {a, b, exact}), {0.045F, -3});
+  const ValueId pooled = layer("pooled", Pool{.kind = PoolKind::kMax, .kernel_shape = {2, 2}}, {joined});
+  output(rounded(int8_conv(Conv{}, pooled, {16, 48, 1, 1}), {0.05F}));
+  output(exact);
+  for (const Verification& result : {verify(), verify(OriginalModel{graph()})}) {
+    EXPECT_EQ(finding_of(result).message, "");
+    for (const LayerCheck& check : result.layers) EXPECT_LT(check.own_steps.value_or(0), 0.6) << check.name;
+    EXPECT_GT(result.outputs[0].error, 0.002);
+    EXPECT_LT(result.outputs[0].error, 0.1);
+  }
+}
+
+TEST_P(Verify, BlamesAnInt8KernelThatIsAStepOff) {
+  ValueId x = rounded(input({1, 16, 8, 8}), {0.008F});
+  for (const std::string name : {"first", "middle", "last"}) {
+    const ValueId result = int8_conv(Conv{}, x, {16, 16, 1, 1});
+    graph().nodes.back().name = name;
+    x = rounded(result, {0.03F});
+  }
+  output(x);
+  const Verification result = verify({}, [](Plan& plan) {
+    const auto writes_middle = [](const Step& step) {
+      return step.name.starts_with("middle") && step.outputs[0].quantization;
+    };
+    ++std::ranges::find_if(plan.steps, writes_middle)->outputs[0].quantization.zero_point;
+  });
+  EXPECT_EQ(finding_of(result).verdict, Verdict::kDiverges);
+  EXPECT_TRUE(finding_of(result).layer.starts_with("middle"));
+  EXPECT_EQ(std::ranges::count(result.layers, Verdict::kDiverges, &LayerCheck::verdict), 1);
+}
+
+void round_every_other_result(Graph& graph, int64_t turn) {
+  constexpr Quantization kGrids[] = {{0.013F}, {0.05F, -128}, {0.21F, 5}};
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    const ValueId result = node.outputs[0];
+    Node& added = graph.nodes.emplace_back(std::move(node));
+    if (!is_float(graph.values[result].type) || ++turn % 2 == 0) continue;
+    const ValueId exact = added.outputs[0] = graph.add_value(added.name + "/exact");
+    graph.nodes.push_back({added.name + "/rounded", FakeQuantize{kGrids[turn % 3]}, {exact}, {result}});
+  }
+}
+
+TEST_P(Verify, PassesTangledGraphsWithRoundings) {
+  for (int64_t seed = 0; seed < random_graph_count(GetParam() == "Cuda" ? 4 : 60) && !HasFailure(); ++seed) {
+    const GraphWriter writer = random_graph(seed, 2);
+    graph() = writer.graph();
+    infer_shapes(graph(), writer.input_shapes());
+    round_every_other_result(graph(), seed);
+    SCOPED_TRACE(fmt::format("seed {}\n{}", seed, to_string(graph())));
+    if (GetParam() == "Simulated") backend = create_demanding_backend(seed);
+    EXPECT_EQ(finding_of(verify()).message, "");
   }
 }
 

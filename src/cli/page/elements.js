@@ -43,3 +43,9 @@ function formatCount(amount, unit = "") {
 const formatBytes = (bytes) => formatCount(bytes, "B");
 const formatExact = (amount) => amount.toLocaleString("en-US");
 const formatTensor = (tensor) => `${tensor.type} ${tensor.shape}`;
+
+/** Empty unless the tensor is rounded to INT8. */
+function formatScale({ scale, zeroPoint } = {}) {
+  if (!scale) return "";
+  return `${Number(scale.toPrecision(4))}${zeroPoint ? `, zero point ${zeroPoint}` : ""}`;
+}

@@ -115,6 +115,8 @@ function showDetails(node, select) {
     facts([
       ["Source layers", layer?.sourceLayers.join(", ")],
       ["Precision", layer?.precision],
+      ["Input scales", layer?.inputs.map(formatScale).filter(Boolean).join("; ")],
+      ["Output scale", formatScale(layer?.outputs[0])],
       ["Tactic", layer?.tactic],
       ["Multiply-adds", amount(layer?.multiplyAdds, formatCount)],
       ["Weights", amount(layer?.weightBytes, formatBytes)],

@@ -74,9 +74,12 @@ function searchText({ name, operation, shape, tensorNames, layer }) {
 }
 
 function showTotals(data) {
+  const multiplyAdds = sum(data.layers, (layer) => layer.multiplyAdds);
+  const inInt8 = sum(data.layers, (layer) => (layer.precision === "int8" ? layer.multiplyAdds : 0));
   const totals = [
     ["Layers", formatExact(data.layers.length)],
-    ["Multiply-adds", formatCount(sum(data.layers, (layer) => layer.multiplyAdds))],
+    ["Multiply-adds", formatCount(multiplyAdds)],
+    ...(inInt8 > 0 ? [["In INT8", percent(inInt8, multiplyAdds)]] : []),
     ["Weights", formatBytes(sum(data.layers, (layer) => layer.weightBytes))],
   ];
   if (data.recipe)

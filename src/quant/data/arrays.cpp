@@ -1,3 +1,4 @@
+#include "base/npy.h"
 #include "base/tensor.h"
 #include "quant/data/input_samples.h"
 #include "quant/difference.h"
@@ -32,13 +33,13 @@ class Arrays {
  public:
   Arrays(const std::vector<fs::path>& paths, TensorInfo input) : input_(std::move(input)) {
     for (const fs::path& path : paths) {
-      const Tensor array = load_npy(path);
+      const NpyHeader header = read_npy_header(path);
       const size_t count = with_subject(path.string(), [&] {
-        check_type(array.type(), input_);
-        return samples_in(array.shape(), input_);
+        check_type(header.type, input_);
+        return samples_in(header.shape, input_);
       });
       if (count == 0) fail("{}: it holds no sample", path.string());
-      files_.push_back({path, size(), size() + count});
+      files_.push_back({path, header, size(), size() + count});
     }
   }
 
@@ -47,10 +48,7 @@ class Arrays {
   Tensor read(size_t index) const {
     const File& file = file_of(index);
     const int64_t first = (index - file.first) * element_count(input_.shape);
-    const Tensor array = load_npy(file.path);
-    Tensor stored(array.type(), input_.shape);
-    copy_strided(array, first, row_major_strides(input_.shape), stored);
-    Tensor sample = stored.converted(input_.type);
+    Tensor sample = load_npy_part(file.path, file.header, first, input_.shape).converted(input_.type);
     if (is_float(sample.type()) && !is_finite(sample))
       fail("{}: it has infinities or NaN, as {}", name(index), to_string(sample.type()));
     return sample;
@@ -65,6 +63,7 @@ class Arrays {
  private:
   struct File {
     fs::path path;
+    NpyHeader header;
     /// The samples that it holds.
     size_t first = 0;
     size_t end = 0;
