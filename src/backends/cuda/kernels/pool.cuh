@@ -19,22 +19,46 @@ KILN_INLINE int counted_taps(WindowAxis axis, Index output_index) {
   return count;
 }
 
-template <int kLanes>
-KILN_INLINE void keep_larger(Array<float, kLanes>& total, const Array<float, kLanes>& values) {
-#pragma unroll
-  for (int lane = 0; lane < kLanes; ++lane) total[lane] = math::max(total[lane], values[lane]);
-}
+template <class Value, int kLanes>
+struct Maximum {
+  Array<float, kLanes> largest = splat<kLanes>(-math::infinity());
 
-template <int kLanes>
-KILN_INLINE void keep_larger(Array<Quantized, kLanes>& total, const Array<Quantized, kLanes>& values) {
-  uint32_t totals[ceil_div(kLanes, 4)] = {};
-  uint32_t words[ceil_div(kLanes, 4)] = {};
-  memcpy(totals, &total, kLanes);
-  memcpy(words, &values, kLanes);
+  KILN_INLINE void add(const Array<float, kLanes>& values, bool inside) {
 #pragma unroll
-  for (int i = 0; i < ceil_div(kLanes, 4); ++i) totals[i] = __vmaxs4(totals[i], words[i]);
-  memcpy(&total, totals, kLanes);
-}
+    for (int lane = 0; lane < kLanes; ++lane) {
+      if (inside) largest[lane] = math::max(largest[lane], values[lane]);
+    }
+  }
+  KILN_INLINE Array<float, kLanes> result() const { return largest; }
+};
+
+/// There is an instruction for pairs of 16 bits but none for bytes, so odd and even bytes each get a word in
+/// which they are the upper halves.
+template <int kLanes>
+struct Maximum<Quantized, kLanes> {
+  static constexpr int kWords = ceil_div(kLanes, 4);
+  Array<uint32_t, kWords> odd = splat<kWords>(0x80008000U);
+  Array<uint32_t, kWords> even = odd;
+
+  KILN_INLINE void add(const Array<Quantized, kLanes>& values, bool inside) {
+    uint32_t words[kWords] = {};
+    memcpy(words, &values, kLanes);
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) {
+      const uint32_t word = inside ? words[i] : 0x80808080U;
+      odd[i] = __vmaxs2(odd[i], word);
+      even[i] = __vmaxs2(even[i], word << 8);
+    }
+  }
+  KILN_INLINE Array<Quantized, kLanes> result() const {
+    uint32_t words[kWords];
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) words[i] = __byte_perm(even[i], odd[i], 0x7351);
+    Array<Quantized, kLanes> values;
+    memcpy(&values, words, kLanes);
+    return values;
+  }
+};
 
 /// Config::Value is float, or Quantized for a maximum that keeps its input's scale.
 template <class Config>
@@ -45,7 +69,8 @@ KILN_INLINE void pool(const Arguments& arguments) {
     constexpr WindowAxis kY = Config::kHeightAxis;
     constexpr WindowAxis kX = Config::kWidthAxis;
     const Tensor<Config::kInput> input(arguments.inputs[0], arguments.batch);
-    auto total = splat<kLanes>(Config::neutral());
+    Maximum<typename Config::Value, kLanes> maximum;
+    Array<float, kLanes> total = {};
     for (Index i = 0; i < kZ.kernel; ++i) {
 #pragma unroll(kY.kernel* kX.kernel <= 25 ? kY.kernel : 1)
       for (Index j = 0; j < kY.kernel; ++j) {
@@ -59,7 +84,7 @@ KILN_INLINE void pool(const Arguments& arguments) {
           const auto values = input.template load<typename Config::Value, kLanes>(
               input.offset(at[kSample], at[kChannel], z, y, x), inside ? kLanes : 0);
           if constexpr (Config::kIsMaximum) {
-            if (inside) keep_larger(total, values);
+            maximum.add(values, inside);
           } else {
 #pragma unroll
             for (int lane = 0; lane < kLanes; ++lane) total[lane] += values[lane];
@@ -67,14 +92,16 @@ KILN_INLINE void pool(const Arguments& arguments) {
         }
       }
     }
-    if constexpr (!Config::kIsMaximum) {
+    if constexpr (Config::kIsMaximum) {
+      return maximum.result();
+    } else {
       const int count = counted_taps<Config>(kZ, at[kDepth]) * counted_taps<Config>(kY, at[kHeight]) *
                         counted_taps<Config>(kX, at[kWidth]);
       const float share = 1.0F / math::max(count, 1);
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) total[lane] *= share;
+      return total;
     }
-    return total;
   });
 }
 

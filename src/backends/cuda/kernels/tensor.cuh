@@ -123,7 +123,14 @@ class Tensor {
   template <class Value, int kLanes>
   KILN_INLINE Array<Value, kLanes> load(Index offset, Index count = kLanes) const {
     Array<Element, kLanes> stored = splat<kLanes>(zero());
-    if constexpr (kLayout.vectors) {
+    if constexpr (kLayout.vectors && kIsQuantized && kLanes % 4 == 0) {
+      // In whole words: bytes that come through a branch are taken apart and put together again.
+      Block<kLanes> block;
+#pragma unroll
+      for (uint32_t& word : block.words) word = uint8_t(zero().stored) * 0x01010101U;
+      if (count > 0) block = *reinterpret_cast<const Block<kLanes>*>(data_ + offset);
+      memcpy(&stored, &block, kLanes);
+    } else if constexpr (kLayout.vectors) {
       if (count > 0) stored = load_vector<kLanes>(data_ + offset);
     } else {
 #pragma unroll

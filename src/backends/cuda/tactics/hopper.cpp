@@ -5,6 +5,9 @@
 namespace kiln::cuda::hopper {
 namespace {
 
+/// The channels that a thread finishes at once. More would spill registers beside the widest accumulators.
+constexpr int64_t kEpilogueLanes = 8;
+
 Need pixels_of(DataType type) {
   return {Need::Order::kChannelsLast, type, static_cast<int64_t>(kVectorBytes / size_of(type))};
 }
@@ -60,7 +63,7 @@ Offer make_offer(const Step& step, double microseconds) {
 void write_common(KernelWriter& writer, const Step& step, const GroupTile& tile, DataType terms) {
   const ConvProblem conv(step);
   const Layout output = as_image(step.outputs[0]);
-  const Lanes lanes = {1, std::min(tile.box_columns() / 4, kVectorBytes / tile.staged_bytes)};
+  const Lanes lanes = {1, kEpilogueLanes};
   writer.number("kRowBlocks", tile.row_blocks);
   writer.number("kTileColumns", tile.columns);
   writer.number("kBoxColumns", tile.box_columns());

@@ -18,10 +18,8 @@ Kernel make_pool(const Step& step) {
   writer.constant("kOutput", spell(output, walk.lanes()));
   writer.window(pool.geometry(step.input_shape(0)));
   const bool is_maximum = pool.kind == PoolKind::kMax;
-  const bool picks_integers = is_maximum && keeps_quantization(step);
   writer.flag("kIsMaximum", is_maximum);
-  writer.type("Value", picks_integers ? "Quantized" : "float");
-  writer.function("Value neutral()", picks_integers ? "{-128}" : is_maximum ? "-math::infinity()" : "0");
+  writer.type("Value", is_maximum && keeps_quantization(step) ? "Quantized" : "float");
   writer.flag("kCountsPadding", pool.count_include_pad);
   return writer.finish(walk);
 }

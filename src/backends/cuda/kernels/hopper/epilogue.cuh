@@ -197,7 +197,7 @@ class TileWriter {
   }
 
   /// Of every 8 columns a thread holds a pair. The filters are packed in an order that makes those of one box
-  /// a run of neighbouring channels, a quarter of the box; so no two threads meet in a bank.
+  /// a run of neighbouring channels, a quarter of the box; so threads seldom meet in a bank.
   template <class Tile>
   KILN_INLINE void stage(const Accumulators<Config>& accumulators, const Tile& tile,
                          int first_channel) const {
