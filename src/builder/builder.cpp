@@ -14,6 +14,8 @@
 #include "engine/engine_state.h"
 #include "engine/tuning.h"
 #include "passes/passes.h"
+#include "quant/difference.h"
+#include "quant/placement/layers.h"
 #include "quant/tables/table.h"
 
 namespace kiln {
@@ -77,28 +79,55 @@ Engine plan_and_compile(EngineContents contents, json recipe, const Device& devi
   return Engine(EngineState::build(std::move(contents)));
 }
 
-ImportedModel import_for_build(const ModelFiles& files, const BuildOptions& options) {
-  const MissingWeights missing = options.random_weights ? MissingWeights::kRandom : MissingWeights::kRefuse;
-  ImportedModel model = import_model(files.model, files.weights, missing, {files.key, options.shapes});
-  if (options.random_weights && !model.has_random_weights) {
-    log_warning("{}: --random-weights is ignored, since the model has its weights", files.model.string());
-  }
-  return model;
+/// Fails now on a cache that would fail after the slow stages.
+void check_timing_cache(const BuildOptions& options) {
+  std::error_code missing;
+  // A pipe can be read only once.
+  if (options.timing_cache.empty() || std::filesystem::is_other(options.timing_cache, missing)) return;
+  (options.tune ? TimingCache::read_if_present : TimingCache::read)(options.timing_cache);
+}
+
+void warn_of_wild_weights(const Graph& graph) {
+  // The readers of separate weights files have warned already.
+  const auto format = graph.metadata.find("format");
+  if (format != graph.metadata.end() && (format->second == "darknet" || format->second == "caffe")) return;
+  const auto is_wild = [&](ValueId id) {
+    return graph.values[id].constant && !is_finite(graph.values[id].constant);
+  };
+  const auto first = std::ranges::find_if(graph.nodes, [&](const Node& node) {
+    return is_weighted_layer(graph, node) && std::ranges::any_of(node.inputs, is_wild);
+  });
+  if (first != graph.nodes.end())
+    log_warning("{} has weights that are not finite; the training may have diverged", first->subject());
 }
 
 /// One model's way to an engine. Each stage checks what it can before the slower ones start.
 class Build {
  public:
-  /// `subject` starts the messages about the model. `measuring` is null without sample data.
-  Build(ImportedModel model, std::string subject, const Device& device, const BuildOptions& options,
-        const CalibrationOptions* measuring)
-      : subject_(std::move(subject)), device_(device), options_(options) {
-    about_model([&] { check_source_of_scales(model.graph, options, measuring != nullptr); });
-    if (!options.calibration_table.empty())
-      calibration_ = read_table(options.calibration_table, model.graph).calibration;
-    about_model([&] { prepare(std::move(model)); });
-    if (measuring != nullptr)
-      std::tie(calibration_, report_) = measure(*simplified_, calibration_, *measuring, device);
+  /// `measuring` is null without sample data.
+  Build(const ModelFiles& files, const BuildOptions& options, const CalibrationOptions* measuring)
+      : subject_(files.model.string()),
+        device_(find_build_device(options.device)),
+        options_(options),
+        measuring_(measuring) {
+    if (measuring != nullptr) check_calibration_options(*measuring, files, options);
+    check_timing_cache(options);
+    const auto import_with = [&](MissingWeights missing) {
+      return import_model(files.model, files.weights, missing, {files.key, options.shapes});
+    };
+    // Making up weights takes a second, which a wrong table need not wait for.
+    if (options.random_weights && !options.calibration_table.empty())
+      read_scales(import_with(MissingWeights::kZeros).graph);
+    ImportedModel model =
+        import_with(options.random_weights ? MissingWeights::kRandom : MissingWeights::kRefuse);
+    if (options.random_weights && !model.has_random_weights)
+      log_warning("{}: --random-weights is ignored, since the model has its weights", subject_);
+    start(std::move(model));
+  }
+
+  Build(ImportedModel model, const BuildOptions& options)
+      : device_(find_build_device(options.device)), options_(options) {
+    start(std::move(model));
   }
 
   CalibrationReport report() && {
@@ -128,6 +157,18 @@ class Build {
     return subject_.empty() ? body() : with_subject(subject_, body);
   }
 
+  void read_scales(const Graph& model) {
+    about_model([&] { check_source_of_scales(model, options_, measuring_ != nullptr); });
+    if (!options_.calibration_table.empty()) calibration_ = read_table(options_.calibration_table, model);
+  }
+
+  void start(ImportedModel model) {
+    if (!calibration_) read_scales(model.graph);
+    about_model([&] { prepare(std::move(model)); });
+    if (measuring_ != nullptr)
+      std::tie(calibration_, report_) = measure(*simplified_, calibration_, *measuring_, device_);
+  }
+
   void prepare(ImportedModel model) {
     Graph& graph = model.graph;
     std::vector<Shape> shapes = select_ports(graph, options_);
@@ -135,13 +176,16 @@ class Build {
     fit_ports(graph, shapes);
     LayerNames names(graph);
     simplify(graph);
+    warn_of_wild_weights(graph);
     simplified_ = {std::move(graph), std::move(shapes), std::move(names)};
     if (options_.precision == Precision::kInt8) check_pins(*simplified_, options_);
   }
 
+  /// Starts the messages about the model.
   std::string subject_;
-  const Device& device_;
+  Device device_;
   const BuildOptions& options_;
+  const CalibrationOptions* measuring_ = nullptr;
   json recipe_;
   std::optional<SimplifiedModel> simplified_;
   std::optional<Calibration> calibration_;
@@ -166,29 +210,23 @@ void fit_ports(Graph& graph, const std::vector<Shape>& shapes) {
 }
 
 Engine build_engine(ImportedModel model, const BuildOptions& options) {
-  return Build(std::move(model), {}, find_build_device(options.device), options, nullptr).engine();
+  return Build(std::move(model), options).engine();
 }
 
 Engine build_engine(const ModelFiles& files, const BuildOptions& options) {
-  const Device device = find_build_device(options.device);
-  return Build(import_for_build(files, options), files.model.string(), device, options, nullptr).engine();
+  return Build(files, options, nullptr).engine();
 }
 
 Engine build_engine(const ModelFiles& files, const BuildOptions& options,
                     const CalibrationOptions& calibration) {
-  check_calibration_options(calibration, files, options);
-  const Device device = find_build_device(options.device);
-  return Build(import_for_build(files, options), files.model.string(), device, options, &calibration)
-      .engine();
+  return Build(files, options, &calibration).engine();
 }
 
 CalibrationReport calibrate(const ModelFiles& files, const BuildOptions& options,
                             const CalibrationOptions& calibration) {
   BuildOptions int8 = options;
   int8.precision = Precision::kInt8;
-  check_calibration_options(calibration, files, int8);
-  const Device device = find_build_device(int8.device);
-  return Build(import_for_build(files, int8), files.model.string(), device, int8, &calibration).report();
+  return Build(files, int8, &calibration).report();
 }
 
 Description describe_model(const ModelFiles& files, const BuildOptions& options) {

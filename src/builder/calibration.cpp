@@ -47,8 +47,9 @@ void check_calibration_options(const CalibrationOptions& calibration, const Mode
          calibration.percentile);
   if (!(calibration.float_budget >= 0 && calibration.float_budget <= 1))
     fail(Fault::kCaller, "the float budget is a share from 0 to 1, not {}", calibration.float_budget);
+  const fs::path labels = fs::path(files.model).replace_extension(".names");
   if (is_input(calibration.saved_table, calibration.data,
-               {files.model, files.weights, options.calibration_table}))
+               {files.model, files.weights, labels, options.calibration_table, options.timing_cache}))
     fail("{}: is an input of this calibration; write the table to another file",
          calibration.saved_table.string());
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <cmath>
 #include <cstdlib>
 #include <optional>
 
@@ -68,11 +69,11 @@ void add_shape(std::map<std::string, Shape>& shapes, std::string_view word) {
   }
 }
 
-/// Such as 512M. The units are powers of 1024.
+/// Such as 512M or 1.5G. The units are powers of 1024.
 int64_t parse_bytes(std::string_view word) {
   constexpr std::string_view kUnits = "KMG";
   int shift = 0;
-  const std::string_view digits = word.substr(0, word.find_first_not_of("0123456789"));
+  const std::string_view digits = word.substr(0, word.find_first_not_of("0123456789."));
   std::string unit(word.substr(digits.size()));
   std::ranges::transform(unit, unit.begin(), [](unsigned char letter) { return std::toupper(letter); });
   if (const size_t power = unit.empty() ? std::string::npos : kUnits.find(unit[0]);
@@ -80,10 +81,11 @@ int64_t parse_bytes(std::string_view word) {
     shift = 10 * static_cast<int>(power + 1);
     unit.erase(0, unit.substr(1) == "IB" ? 2 : 1);
   }
-  const std::optional<int64_t> count = parse_number<int64_t>(digits, 0, INT64_MAX >> shift);
-  if (!count || !(unit.empty() || unit == "B"))
-    fail(Fault::kCaller, "expected a size such as 4096, 64K, 512M or 2G");
-  return *count << shift;
+  // Doubles count bytes exactly up to here. Half a byte is no size.
+  const std::optional<double> count = parse_number<double>(digits, 0, std::ldexp(1, 53 - shift));
+  if (!count || !(unit.empty() || unit == "B") || (shift == 0 && *count != std::floor(*count)))
+    fail(Fault::kCaller, "expected a size such as 4096, 64K, 512M or 1.5G");
+  return static_cast<int64_t>(std::ldexp(*count, shift));
 }
 
 }  // namespace

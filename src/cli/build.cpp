@@ -69,7 +69,9 @@ class BuildCommand : public Command {
 
  private:
   void check_destinations() const {
-    std::vector<fs::path> sources = {files_.model, files_.weights, options_.calibration_table};
+    std::vector<fs::path> sources = {files_.model, files_.weights,
+                                     fs::path(files_.model).replace_extension(".names"),
+                                     options_.calibration_table, options_.timing_cache};
     for (const Data::Source& source : calibration_.options.data.sources) sources.push_back(source.path);
     std::error_code missing;
     for (const fs::path& source : sources) {
@@ -81,10 +83,15 @@ class BuildCommand : public Command {
     require_writable_file(engine_path_);
 
     const fs::path& table = calibration_.options.saved_table;
-    if (table.empty()) return;
-    require_writable_file(table);
-    if (fs::weakly_canonical(fs::absolute(table)) == fs::weakly_canonical(fs::absolute(engine_path_)))
-      fail(Fault::kCaller, "-o and --save-calib both name {}", table.string());
+    if (!table.empty()) require_writable_file(table);
+    // These may not exist yet.
+    std::map<fs::path, std::string_view> flags_by_file;
+    for (const auto& [flag, path] : {std::pair("-o", engine_path_), std::pair("--save-calib", table),
+                                     std::pair("--timing-cache", options_.timing_cache)}) {
+      if (path.empty() || fs::is_other(path, missing)) continue;
+      const auto [known, is_new] = flags_by_file.emplace(fs::weakly_canonical(fs::absolute(path)), flag);
+      if (!is_new) fail(Fault::kCaller, "{} and {} both name {}", known->second, flag, path.string());
+    }
   }
 
   void print_summary(const Engine& engine, double seconds) const {

@@ -84,7 +84,7 @@ def test_another_file_is_not_overwritten(kiln):
     build = ["build", *DEMO, "-o", "a.engine", "--device", "cpu", *CACHE]
     assert "timing.json" in kiln.error(*build)
     (kiln.folder / "timing.json").write_text("precious")
-    assert "timing.json: not a Tensorkiln timing cache" in kiln.error(*build, "--tune")
+    assert "error: timing.json: not a Tensorkiln timing cache" in kiln.error(*build, "--tune")
     assert (kiln.folder / "timing.json").read_text() == "precious"
 
 
@@ -114,13 +114,15 @@ def test_the_workspace_limits_a_gpu_plan(kiln):
     assert description["workspace_bytes"] <= description["recipe"]["workspace"] == 1024
 
 
-@pytest.mark.parametrize(("word", "size"), [("64000000", 64e6), ("512M", 2**29), ("2GiB", 2**31)])
+@pytest.mark.parametrize(
+    ("word", "size"), [("64000000", 64e6), ("512M", 2**29), ("1.5GiB", 3 * 2**29)]
+)
 def test_sizes(kiln, word, size):
     summary = kiln.json("build", *DEMO, "-o", "a.engine", "--device", "cpu", "--workspace", word)
     assert summary["recipe"]["workspace"] == size
 
 
-@pytest.mark.parametrize("word", ["M", "1.5G", "12Q", "99999999999999G"])
+@pytest.mark.parametrize("word", ["M", "1.5", "1.2.3G", "12Q", "99999999999999G"])
 def test_what_is_no_size(kiln, word):
     result = kiln.call("build", *DEMO, "-o", "a.engine", "--workspace", word, status=2)
     assert "expected a size" in result.stderr

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "graph/op.h"
+#include "kiln/calibrate.h"
 #include "kiln/engine.h"
 #include "support/support.h"
 
@@ -50,6 +51,40 @@ TEST_F(EngineFile, OfVersion1OpensAndRuns) {
   // Each sample is a and b, and then their larger pixel twice.
   const Tensor expected = floats({2, 4, 1, 2}, {4, -2, 7, -3.3F, 4, 4, 7, 7, 9, 8, 14, 13, 9, 9, 14, 14});
   EXPECT_TRUE(is_close(Context(engine).run({&x, 1})[0], expected, 1e-6));
+}
+
+/// Likewise for int8.engine and int8.table, which data/int8.cfg describes.
+void expect_int8_network(const Engine& engine) {
+  const Int8Summary summary = summarize_int8(engine).value_or(Int8Summary());
+  EXPECT_EQ(summary.int8_layers, (std::vector<std::string>{"conv_1", "conv_2"}));
+  ASSERT_EQ(summary.float_layers.size(), 1);
+  EXPECT_EQ(summary.float_layers[0].name, "conv_3");
+  EXPECT_EQ(summary.float_layers[0].reason, FloatReason::kChosen);
+
+  // The input is rounded to halves, and a and b to quarters; 127 steps is the most. The second layer's weight
+  // of -0.25 becomes -32 / 127, and the third doubles.
+  const Tensor x = floats({2, 2, 1, 2}, {1.1F, -7, 0, 0, 0, 100, 2, 0});
+  const auto result = [](float a, float b) { return 2 * (0.5F + a - b * 32 / 127); };
+  const Tensor expected =
+      floats({2, 1, 1, 2}, {result(4, 7), result(-2, -3.25F), result(9, 14), result(31.75F, 31.75F)});
+  EXPECT_TRUE(is_close(Context(engine).run({&x, 1})[0], expected, 1e-6));
+}
+
+TEST_F(EngineFile, InInt8OpensAndRuns) {
+  expect_int8_network(Engine::load(source_path("tests/engine/data/int8.engine")));
+}
+
+TEST_F(EngineFile, AnOldTableStillGivesItsNetwork) {
+  // Version 0.0.0, and no pictures seen.
+  const std::array<float, 15> weights = {0, 0, 0, 0, 1, 2, 3, 4, 5, 6, 0.5F, 1, -0.25F, 0, 2};
+  const ModelFiles files = {
+      source_path("tests/engine/data/int8.cfg"),
+      folder.write("int8.weights", {reinterpret_cast<const char*>(weights.data()), sizeof(weights)})};
+  expect_int8_network(
+      build_engine(files, {.device = "cpu",
+                           .precision = Precision::kInt8,
+                           .max_batch = 2,
+                           .calibration_table = source_path("tests/engine/data/int8.table")}));
 }
 
 /// A line for each operator, each attribute's default, and each word that an attribute may be.

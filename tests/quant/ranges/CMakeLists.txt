@@ -1,0 +1,1 @@
+target_sources(quant_test PRIVATE ranges_test.cpp)
