@@ -105,10 +105,22 @@ std::vector<Case> convolutions() {
                                        kShifted,
                                        kShiftedResult,
                                        false}),
+      conv("DepthwiseSliced", {{2, 70, 17, 40}, {70, 1, 3, 3}, {kSame3, 70, {{kHardSwish}}}, kUnsigned}),
+      conv("DepthwiseDilated", {{2, 5, 9, 8},
+                                {5, 1, 2, 3},
+                                {{.strides = {3, 1}, .dilations = {2, 3}, .pads = {4, 3, 5, 1}}, 5},
+                                kShifted}),
+      conv("DepthMultiplier", {{2, 5, 6, 7}, {10, 1, 3, 3}, {kSame3, 5}, kShifted}),
+      conv("OneChannel", {{2, 1, 11, 70}, {3, 1, 5, 5}, {{.pads = {2, 2, 2, 2}}}, kShifted}),
+      conv("Unpadded3x3", {{3, 17, 9, 39}, {70, 17, 3, 3}, {{.pads = {0, 3, 0, 0}}}, kShifted}),
+      conv("Deep", {{2, 1100, 3, 3}, {20, 1100, 1, 1}, {.epilogue = {{kLeakyRelu, -2}}}, kShifted}),
       conv("Volume", {{2, 6, 4, 5, 6}, {7, 6, 3, 3, 3}, {{.pads = {1, 1, 1, 1, 1, 1}}}, kShifted}),
       residual("Residual", {{2, 64, 9, 10}, {128, 64, 1, 1}, {.epilogue = {{}, {kRelu}}}}),
       residual("Residual3x3",
                {{2, 32, 9, 10}, {43, 32, 3, 3}, {kSame3, 1, {kLeaky}}, kSymmetric, kShiftedResult}),
+      residual("ResidualSilu", {{2, 16, 5, 6}, {21, 16, 3, 3}, {kSame3, 1, {{kSilu}, kLeaky}}}),
+      residual("ResidualClipped",
+               {{2, 24, 5, 6}, {24, 1, 3, 3}, {kSame3, 24, {{kClip, -1, 0.5F}, {kClip, -0.75F, 1}}}}),
       {"Int8AfterRelu",
        [](Writer g) {
          const ValueId x = g.rounded(g.add(Unary{{kRelu}}, {g.input({2, 50, 7, 9})}), kSymmetric);
@@ -128,6 +140,8 @@ std::vector<Case> convolutions() {
 std::vector<Case> others() {
   return {
       between_layers("MaxPool", Pool{PoolKind::kMax, {3, 3}, kSame3Stride2}),
+      between_layers("DilatedMaxPool",
+                     Pool{PoolKind::kMax, {2, 3}, {{2, 1}, {3, 2}, {1, 2, 1, 0}}, /*ceil_mode=*/true}),
       between_layers("Upsample", Resize{.scales = {1, 1, 2, 2}}),
       between_layers("Pad", Pad{.pads = {0, 0, 1, 2, 0, 0, 2, 1}}),
       {"Int8Means",
@@ -146,6 +160,24 @@ std::vector<Case> others() {
          g.output(g.rounded(g.add(Binary{BinaryFunction::kMul}, {a, g.input({2, 24, 1, 1})}), kResult));
          g.output(g.rounded(g.add(Unary{{kSigmoid}}, {a}), {0.00413F, -128}));
          g.output(g.rounded(g.add(Op::make("Softmax", {{"axis", int64_t{1}}}), {a}), {0.00051F, -128}));
+       }},
+      {"Int8Broadcasts",
+       [](Writer g) {
+         const ValueId x = features(g, {2, 24, 7, 9}, kShifted);
+         for (const Shape& shape : {Shape{2, 24, 1, 1}, Shape{2, 1, 7, 9}, Shape{2, 24, 7, 9}}) {
+           const ValueId other = int8_input(g, shape, kUnsigned);
+           g.output(g.rounded(g.add(Binary{BinaryFunction::kAdd}, {other, x}), kResult));
+           g.output(g.add(Binary{BinaryFunction::kSub, kLeaky}, {x, other}));
+         }
+       }},
+      {"Int8Copies",
+       [](Writer g) {
+         // Between other types than FP32, and with no axis whose elements are neighbours.
+         const ValueId x = g.rounded(g.input({2, 6, 9, 40}, DataType::kFloat16), kShifted);
+         g.output(x, DataType::kFloat16);
+         const ValueId sparse = g.add(Slice{{1, 39}, {9, 0}, {2, 3}, {2, -3}}, {x});
+         g.output(g.rounded(sparse, {0x1p-5F, 9}));
+         g.output(g.int8_conv(Conv{}, sparse, {4, 6, 1, 1}));
        }},
       {"Int8Concat",
        [](Writer g) {

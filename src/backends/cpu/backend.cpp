@@ -3,7 +3,7 @@
 #include <chrono>
 #include <cstring>
 
-#include "backends/cpu/kernel.h"
+#include "backends/cpu/int8/kernel.h"
 #include "backends/dense_copy.h"
 
 namespace kiln::cpu {
@@ -178,6 +178,10 @@ class CpuBackend final : public Backend {
     add_sampling_tactics(tactics_);
     add_suppression_tactics(tactics_);
     add_reference_tactics(tactics_);
+    int8::add_convolution_tactics(tactics_);
+    int8::add_winograd_tactics(tactics_);
+    int8::add_window_tactics(tactics_);
+    int8::add_elementwise_tactics(tactics_);
   }
 
   bool stores_fp16() const override { return false; }

@@ -6,7 +6,7 @@
 
 namespace kiln::cpu {
 
-/// The back end for the processor that this runs on. It computes and stores everything in FP32.
+/// The back end for the processor that this runs on. What is not quantised, it computes and stores in FP32.
 std::unique_ptr<Backend> create_backend();
 
 }  // namespace kiln::cpu

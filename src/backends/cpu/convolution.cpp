@@ -1,5 +1,6 @@
 // Convolutions as matrix products of output pixels by filters, with no copy of the windows.
 #include "backends/cpu/conv_layer.h"
+#include "backends/cpu/lines.h"
 #include "backends/cpu/packed_filters.h"
 
 namespace kiln::cpu {
@@ -110,9 +111,6 @@ class BandedConv final : public ConvKernel {
     const std::optional<ConvLayer> layer = ConvLayer::of(step);
     if (!layer || !layer->is_planar() || layer->op.group != 1 || layer->channels > kMostChannels)
       return std::nullopt;
-    const auto is_compact = [](const WindowAxis& axis) {
-      return axis.dilation == 1 && std::max({axis.stride - 1, axis.pad_before, axis.pad_after}) < axis.kernel;
-    };
     if (!std::ranges::all_of(layer->geometry.axes, is_compact)) return std::nullopt;
     const double copying = nominal_vectors(element_count(step.input_shape(0))) * 4;
     return layer->offer(product_cycles(*layer, layer->channels * layer->geometry.width().kernel) + copying,

@@ -2,7 +2,6 @@
 #include <numeric>
 
 #include "backends/cpu/kernel.h"
-#include "graph/ops/quantization.h"
 
 namespace kiln::cpu {
 namespace {
@@ -39,14 +38,13 @@ class ReferenceKernel final : public Kernel {
     for (const Operand& input : step_.inputs) {
       Tensor& dense = inputs.emplace_back(input.type, at_batch(input.shape, run.batch));
       pair_elements(run, input, dense, [](auto& copy, const auto& original) { copy = original; });
-      if (input.quantization) dense = dequantized(dense, input.quantization);
     }
     // Attributes hold sizes for the largest batch, so the output's shape is the plan's to say.
     const Operand& output = step_.outputs[0];
-    Tensor result(output.holds_reals() ? DataType::kFloat32 : output.type, at_batch(output.shape, run.batch));
+    Tensor result(compute_type(output.type), at_batch(output.shape, run.batch));
     for (Tensor& input : inputs) input = input.converted(compute_type(input.type()));
     step_.op.evaluate(inputs, {&result, 1});
-    result = output.quantization ? quantized(result, output.quantization) : result.converted(output.type);
+    result = result.converted(output.type);
     pair_elements(run, output, result, [](const auto& value, auto& place) { place = value; });
   }
 
@@ -59,10 +57,6 @@ class ReferenceKernel final : public Kernel {
 void add_reference_tactics(Tactics& table) {
   const auto offer = [](const Step&) { return Offer{.microseconds = std::numeric_limits<float>::max()}; };
   table.add({"reference", offer, make_kernel<ReferenceKernel>});
-  const auto offer_copy = [=](const Step& step) {
-    return step.op.as<Cast>() != nullptr ? std::optional(offer(step)) : std::nullopt;
-  };
-  table.add({"reference_int8_copy", offer_copy, make_kernel<ReferenceKernel>, Takes::kQuantized});
 }
 
 }  // namespace kiln::cpu

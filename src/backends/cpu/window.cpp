@@ -3,22 +3,10 @@
 #include <numeric>
 
 #include "backends/cpu/conv_layer.h"
-#include "backends/cpu/partition.h"
+#include "backends/cpu/lines.h"
 
 namespace kiln::cpu {
 namespace {
-
-/// Calls body(line) for each of `lines` of `line_floats` elements, several short ones to a task.
-template <class Body>
-void for_each_line(const Run& run, int64_t lines, int64_t line_floats, const Body& body) {
-  constexpr int64_t kTaskFloats = 4096;
-  const Partition tasks =
-      Partition::for_threads(lines, ceil_div(kTaskFloats, line_floats), 1, 0, run.pool.size());
-  run.for_each(tasks.pieces, [&](int64_t task, float* /*scratch*/) {
-    const Range range = tasks[task];
-    for (int64_t line = range.first; line < range.end(); ++line) body(line);
-  });
-}
 
 /// Calls body(row, y, first tap) for each output line y of each sample. The tap is the first vertical one
 /// that is not padding.
@@ -30,19 +18,13 @@ void for_each_window_row(const Run& run, const Geometry& geometry, BlockSize sam
   const int64_t channels = samples_by_channels.columns;
   for_each_line(run, samples_by_channels.rows * h.output, w.output * channels, [&](int64_t line) {
     const int64_t y = line % h.output;
-    const auto taps_above = [&](int64_t position) {
-      return std::min(ceil_div(std::max<int64_t>(0, position - h.position(y, 0)), h.dilation), h.kernel);
-    };
-    const int64_t first = taps_above(0);
-    const int64_t count = taps_above(h.input) - first;
+    const auto [first, count] = taps_inside(h, y);
     const int64_t top = line / h.output * h.input + (count > 0 ? h.position(y, first) : 0);
     body(WindowRow{channels, x.from(top * w.input), count, h.dilation * w.input * x.pitch, w,
                    results.from(line * w.output)},
          y, first);
   });
 }
-
-bool maps_images(const Step& step) { return step.inputs[0].rank() == 4 && has_fixed_samples(step); }
 
 Offer channels_last_offer(const Step& step) {
   return {streaming_microseconds(step), {kChannelsLastFloats}, kChannelsLastFloats};
@@ -99,8 +81,8 @@ class PoolKernel final : public Kernel {
         channels_(step.input_shape(0)[1]),
         input_(step.inputs[0]),
         output_(step.outputs[0]),
-        counted_rows_(counted_taps(geometry_.height())),
-        counted_columns_(counted_taps(geometry_.width())) {}
+        counted_rows_(counted_taps(op_, geometry_.height())),
+        counted_columns_(counted_taps(op_, geometry_.width())) {}
 
   void run(const Run& run) const override {
     for_each_window_row(run, geometry_, {output_.samples(run), channels_}, input_.in(run), {output_.in(run)},
@@ -111,12 +93,6 @@ class PoolKernel final : public Kernel {
   }
 
  private:
-  std::vector<float> counted_taps(const WindowAxis& axis) const {
-    std::vector<float> counts(axis.output);
-    for (int64_t i = 0; i < axis.output; ++i) counts[i] = static_cast<float>(op_.counted_taps(axis, i));
-    return counts;
-  }
-
   const Pool& op_;
   Geometry geometry_;
   int64_t channels_;

@@ -1,9 +1,9 @@
 // What only the CPU back end promises. tactics_test covers just the best instruction set of the host.
-#include <cstdlib>
 #include <cstring>
 
 #include "backends/cases.h"
 #include "backends/cpu/backend.h"
+#include "backends/cpu/instruction_set_cap.h"
 #include "backends/cpu/simd/microkernels.h"
 #include "engine/planner.h"
 #include "graph/evaluate.h"
@@ -11,29 +11,6 @@
 
 namespace kiln::test {
 namespace {
-
-/// Sets KILN_CPU_ISA while it lives.
-class InstructionSetCap {
- public:
-  explicit InstructionSetCap(const char* key) {
-    if (const char* value = std::getenv(kVariable)) earlier_ = value;
-    setenv(kVariable, key, 1);
-  }
-  InstructionSetCap(const InstructionSetCap&) = delete;
-  InstructionSetCap& operator=(const InstructionSetCap&) = delete;
-  ~InstructionSetCap() { setenv(kVariable, earlier_.c_str(), 1); }
-
- private:
-  static constexpr const char* kVariable = "KILN_CPU_ISA";
-  std::string earlier_;
-};
-
-struct InstructionSet {
-  const char* key;
-  std::string_view name;
-};
-
-void PrintTo(const InstructionSet& set, std::ostream* out) { *out << set.key; }
 
 class OnInstructionSet : public ::testing::TestWithParam<InstructionSet> {
  protected:
@@ -53,6 +30,8 @@ class OnInstructionSet : public ::testing::TestWithParam<InstructionSet> {
 
 TEST_P(OnInstructionSet, EveryTacticMatchesTheReference) {
   for (const Case& test_case : tactic_cases()) {
+    // int8_test.cpp has these, for INT8's own instruction sets.
+    if (test_case.name.starts_with("Int8")) continue;
     SCOPED_TRACE(test_case.name);
     GraphWriter writer;
     test_case.write(writer);

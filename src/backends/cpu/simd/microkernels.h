@@ -166,8 +166,7 @@ struct Microkernels {
   void (*standardize)(float epsilon, BlockSize size, Source x, Source scale, Source bias, Destination y);
 };
 
-/// Those of the best instruction set that this processor has. The environment variable KILN_CPU_ISA caps it:
-/// avx512, avx2, sse4, neon or baseline.
+/// For select_instruction_set().
 const Microkernels& select_microkernels();
 
 }  // namespace kiln::cpu

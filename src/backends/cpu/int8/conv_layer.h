@@ -1,0 +1,76 @@
+// What the kernels for an INT8 Conv have in common. Each arrives at the exact sum of
+// (x - zero point) * (weight - zero point), so that all give the same bits.
+#pragma once
+
+#include "backends/cpu/conv_layer.h"
+#include "backends/cpu/int8/dot/products.h"
+#include "backends/cpu/int8/kernel.h"
+
+namespace kiln::cpu::int8 {
+
+struct Int8ConvLayer : ConvLayer {
+  /// Nothing unless the step is a ConvLayer with INT8 data and weights whose sums fit 32 bits.
+  static std::optional<Int8ConvLayer> of(const Step& step);
+
+  /// Of a kernel that packs the constants, and writes channels-last. Since no choice among these kernels
+  /// changes a bit, their costs are figured for the host's instruction set.
+  Offer offer(double cycles, Need::Order input = Need::Order::kChannelsLast) const;
+
+  const Operand& data() const { return step.inputs[Conv::kData]; }
+  int64_t all_filters() const { return filters * op.group; }
+  /// The weights in a filter.
+  int64_t depth() const { return channels * geometry.taps(); }
+  bool has_symmetric_weights() const { return !step.inputs[Conv::kWeights].filters.zero_points; }
+  /// By channel, then tap.
+  const int8_t* stored_filter(int64_t filter) const;
+  int32_t filter_zero_point(int64_t filter) const;
+
+  /// Whether no filter's sum can need more than `bits`, sign included, from numbers of this magnitude.
+  bool sums_fit(int64_t largest_input, int bits) const;
+  /// Of a weight less its zero point.
+  int64_t largest_weight() const;
+  /// For each filter, what is added to a sum over (x + shift) to make it one over (x - zero point). More
+  /// follow, to a whole strip.
+  std::vector<int32_t> offsets(int shift) const;
+};
+
+class Int8ConvKernel : public Int8Kernel {
+ protected:
+  explicit Int8ConvKernel(const Step& step);
+
+  /// Where a run's results go.
+  struct Outputs {
+    RealMatrix output;
+    RealMatrix skip;
+  };
+
+  const Int8ConvLayer& layer() const { return layer_; }
+  int64_t samples(const Run& run) const { return output_.samples(run); }
+  /// Only for kernels that asked for it channels-last.
+  Bytes input(const Run& run) const { return input_.in(run).as<int8_t>(); }
+  Outputs outputs(const Run& run) const { return {output_.in(run), skip_ ? skip_->in(run) : RealMatrix()}; }
+
+  /// Makes the results of a block, which starts at this pixel and filter, from its sums: int32_t or float.
+  template <class Sum>
+  void finish(BlockSize size, Matrix<const Sum> sums, const Outputs& outputs, int64_t pixel,
+              int64_t filter) const;
+
+ private:
+  void finish_in_floats(BlockSize size, Destination values, const Outputs& outputs) const;
+
+  Int8ConvLayer layer_;
+  RealPixels input_;
+  RealPixels output_;
+  std::optional<RealPixels> skip_;
+  /// The whole epilogue, if it is one that Finish can express.
+  std::optional<Finish> fused_;
+  std::vector<float> scales_;
+  std::vector<float> biases_;
+};
+
+/// For the costs: the cycles that it takes to finish one result, and to fetch one byte of weights from
+/// memory.
+double finishing_cycles();
+constexpr double kCyclesPerWeightByte = 0.15;
+
+}  // namespace kiln::cpu::int8

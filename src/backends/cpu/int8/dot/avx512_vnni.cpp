@@ -1,0 +1,39 @@
+// Dot products with VNNI on 32 registers of 512 bits.
+#if defined(__x86_64__)
+#define KILN_TARGET __attribute__((target("avx512f,avx512bw,avx512vnni")))
+#include "backends/cpu/int8/dot/x86-inl.h"
+
+namespace kiln::cpu::int8 {
+namespace {
+
+struct ByteDot : X86Vectors<16> {
+  static constexpr int kRows = 6;
+  static constexpr int kVectors = 4;
+
+  static KILN_DOT_INLINE __m512i add(__m512i sums, __m512i quad, __m512i weights) {
+    return settled(_mm512_dpbusd_epi32(sums, quad, weights));
+  }
+};
+
+struct WordDot : X86Vectors<16> {
+  static constexpr int kRows = 6;
+  static constexpr int kVectors = 4;
+
+  static KILN_DOT_INLINE __m512i add(__m512i sums, __m512i quad, __m512i weights) {
+    return settled(_mm512_dpwssd_epi32(sums, quad, weights));
+  }
+};
+
+}  // namespace
+
+const DotProducts kAvx512VnniProducts = {
+    .name = "AVX-512 VNNI",
+    .lanes = ByteDot::kLanes,
+    .panel_vectors = ByteDot::kVectors,
+    .bytes = {multiply<ByteDot>, 110},
+    .byte_range = ByteRange::kUnsigned,
+    .words = {multiply<WordDot>, 55},
+};
+
+}  // namespace kiln::cpu::int8
+#endif

@@ -1,0 +1,41 @@
+#include "backends/cpu/int8/simd/loops.h"
+
+#include "backends/cpu/simd/targets.h"
+
+// This includes the present file again for each instruction set.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/int8/simd/loops.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/int8/simd/conversion-inl.h"
+#include "backends/cpu/int8/simd/finish-inl.h"
+#include "backends/cpu/int8/simd/pooling-inl.h"
+#include "backends/cpu/int8/simd/winograd-inl.h"
+
+namespace kiln::cpu::int8::HWY_NAMESPACE {
+
+constexpr Loops kLoops = {
+    .quantize = quantize,
+    .dequantize = dequantize,
+    .widen = widen,
+    .shift = shift,
+    .finish_integers = finish_sums<int32_t>,
+    .finish_floats = finish_sums<float>,
+    .add = add,
+    .maximum = maximum,
+    .sum = sum,
+    .winograd = {kTransforms<0>, kTransforms<1>},
+};
+
+}  // namespace kiln::cpu::int8::HWY_NAMESPACE
+
+#if HWY_ONCE
+namespace kiln::cpu::int8 {
+
+const Loops& select_loops() {
+  constexpr Compiled<Loops> kCompiled = KILN_COMPILED(kLoops);
+  return kCompiled.select();
+}
+
+}  // namespace kiln::cpu::int8
+#endif

@@ -1,0 +1,37 @@
+// Maxima and sums over pixels, channel by channel.
+#if defined(KILN_INT8_POOLING_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef KILN_INT8_POOLING_INL_H
+#undef KILN_INT8_POOLING_INL_H
+#else
+#define KILN_INT8_POOLING_INL_H
+#endif
+
+#include "backends/cpu/int8/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace kiln::cpu::int8::HWY_NAMESPACE {
+
+inline void maximum(int64_t channels, BlockSize size, Bytes window, int8_t* y) {
+  for_each_vector<int8_t>({1, channels}, [=](auto tag, int64_t, int64_t channel) KILN_SIMD_LAMBDA {
+    auto largest = hn::Set(tag, INT8_MIN);
+    for (int64_t row = 0; row < size.rows; ++row) {
+      for (int64_t column = 0; column < size.columns; ++column)
+        largest = hn::Max(largest, hn::LoadU(tag, window.at(row, column) + channel));
+    }
+    hn::StoreU(largest, tag, y + channel);
+  });
+}
+
+inline void sum(BlockSize size, Bytes x, int32_t start, int32_t* y) {
+  for_each_vector<int32_t>({1, size.columns}, [=](auto tag, int64_t, int64_t column) KILN_SIMD_LAMBDA {
+    auto total = hn::Set(tag, start);
+    for (int64_t row = 0; row < size.rows; ++row)
+      total = hn::Add(total, load_widened(tag, x.at(row) + column));
+    hn::StoreU(total, tag, y + column);
+  });
+}
+
+}  // namespace kiln::cpu::int8::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
