@@ -239,12 +239,12 @@ def test_int8_stays_near_fp32_with_other_build_flags(kiln, model, table, device,
 def test_the_summary_says_why_a_layer_is_not_int8(kiln, model, table):
     lines = table.read_text().splitlines(keepends=True)
     table.write_text("".join(line for line in lines if not line.startswith("relu6:")))
-    flags = ["--calib", table, "--layer-precision", "conv1=fp32", "--layer-precision", "relu4=fp16"]
+    flags = ["--calib", table, "--layer-precision", "conv1=fp16", "--layer-precision", "relu4=fp32"]
     report = build_report(kiln, model, *flags)
     assert reasons_in(report) == {"conv1": "pinned", "conv3": "pinned", "conv7": "no scale"}
     assert report["int8"]["layers"] == ["conv5"]
     assert report["int8"]["share"] == pytest.approx(32 * 9 / (16 * 9 + 2 * 32 * 9 + 16))
-    assert bytes_per_weight(kiln, "int8.engine") == {"conv1": 4, "conv3": 2, "conv5": 1, "conv7": 2}
+    assert bytes_per_weight(kiln, "int8.engine") == {"conv1": 2, "conv3": 4, "conv5": 1, "conv7": 2}
 
     text = kiln.call("build", model, "-o", "e", *CPU_INT8.flags, *flags).stdout
     assert "INT8: 1 of 4 matrix layers, 39.1% of the multiply-adds" in text

@@ -43,7 +43,8 @@ def test_one_cache_gives_one_engine_with_the_same_results(kiln, target):
 
     for entry in read_cache(kiln)[1].values():
         times = entry["microseconds"]
-        assert len(times) > 1 and times[entry["tactic"]] <= 1.01 * min(times.values())
+        assert len(times) > 1
+        assert times[entry["tactic"]] <= 1.01 * min(times.values())
     inputs = {"data": random_array(1, *DEMO_INPUT_SHAPE)}
     expected = kiln.run(kiln.build(DEMO, target), inputs, target)
     for name, actual in kiln.run(tuned, inputs, target).items():
