@@ -169,7 +169,7 @@ Replacement decompose_quantization(Rewriter& graph, const Node& node) {
   if (ValueId& reals = inputs[Quantize::kData];
       node.op.as<Quantize>() != nullptr && quantization && graph.is_half(reals))
     reals = emit_rounded(graph, reals, *quantization);
-  const Replacement result = node.op.decompose(graph, inputs);
+  Replacement result = node.op.decompose(graph, inputs);
   if (!result || node.op.as<Quantize>() != nullptr || !quantization) return result;
   // This changes no number, but tells the planner that the layers after it can read INT8.
   return {{emit_rounded(graph, result->front(), *quantization)}};

@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 constexpr double kTolerance = 1e-3;
 
 /// So many of the 932 node cases of ONNX 1.12, which Debian 12 has, use only what is supported.
-constexpr int kFewestPassing = 687;
+constexpr int kFewestPassing = 697;
 
 constexpr std::string_view kLeftOut[] = {
     // These align the corners of an output of fractional size. Like ONNX Runtime, we align the real ones.
