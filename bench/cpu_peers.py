@@ -1,4 +1,4 @@
-"""The CPU runtimes that kiln is measured against, and how they are timed. All run in FP32."""
+"""The CPU runtimes that kiln is measured against, and how they are timed."""
 
 import os
 import statistics
@@ -8,6 +8,7 @@ from collections.abc import Callable
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ class Peer(NamedTuple):
     name: str
     module: str
     load: Callable[[Path, np.ndarray, int], Inference]
+    precisions: tuple[str, ...] = ("fp32", "int8")
 
     def is_installed(self) -> bool:
         return find_spec(self.module) is not None
@@ -69,15 +71,31 @@ ONNX_RUNTIME = Peer("ONNX Runtime", "onnxruntime", load_onnxruntime)
 PEERS = [
     ONNX_RUNTIME,
     Peer("OpenVINO", "openvino", load_openvino),
-    Peer("OpenCV", "cv2", load_opencv),
+    Peer("OpenCV", "cv2", load_opencv, ("fp32",)),
 ]
 
 
-def random_input(model: Path) -> np.ndarray:
-    """Return an input of batch 1 for `model`."""
-    dimensions = onnx.load(model).graph.input[0].type.tensor_type.shape.dim
-    shape = [dimension.dim_value or 1 for dimension in dimensions]
-    return np.random.default_rng(0).standard_normal(shape, np.float32)
+def quantize(model: Path, samples: list[np.ndarray]) -> Path:
+    """Write ONNX Runtime's fastest INT8 form of `model` beside it: QDQ, per-channel, U8S8.
+
+    Without VNNI its sums may saturate.
+    """
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    from onnxruntime import quantization
+
+    name = onnx.load(model).graph.input[0].name
+    feeds = ({name: sample} for sample in samples)
+    quantized = model.with_suffix(".int8.onnx")
+    quantization.quantize_static(
+        model,
+        quantized,
+        SimpleNamespace(get_next=lambda: next(feeds, None)),
+        quant_format=quantization.QuantFormat.QDQ,
+        per_channel=True,
+        activation_type=quantization.QuantType.QUInt8,
+        weight_type=quantization.QuantType.QInt8,
+    )
+    return quantized
 
 
 def median_ms(infer: Inference, seconds: float = 2.0) -> float:

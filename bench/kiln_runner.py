@@ -4,9 +4,26 @@ import argparse
 import json
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
+import numpy as np
+import onnx
+
 DEFAULT_BINARY = Path(__file__).resolve().parent.parent / "build" / "bin" / "kiln"
+
+
+def random_input(model: Path, seed: int = 0) -> np.ndarray:
+    """Return an input of batch 1 for the ONNX file `model`."""
+    dimensions = onnx.load(model).graph.input[0].type.tensor_type.shape.dim
+    shape = [dimension.dim_value or 1 for dimension in dimensions]
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def calibration_samples(model: Path) -> list[np.ndarray]:
+    """Return inputs to calibrate on. They are like `kiln bench`'s, so that it uses all 8 bits."""
+    shape = random_input(model).shape
+    return list(np.random.default_rng(1).uniform(-1, 1, (2, *shape)).astype(np.float32))
 
 
 class KilnError(Exception):
@@ -21,6 +38,14 @@ class Kiln:
 
     def build(self, model: Path, engine: Path, *flags: str) -> None:
         self._call("build", str(model), "-o", str(engine), *flags)
+
+    def build_int8(self, model: Path, engine: Path, *flags: str) -> None:
+        """Calibrate on `calibration_samples`, and keep no layer in floating point for accuracy."""
+        with tempfile.TemporaryDirectory(prefix="kiln-samples-") as folder:
+            for index, sample in enumerate(calibration_samples(model)):
+                np.save(Path(folder) / f"{index}.npy", sample)
+            int8 = ["--precision", "int8", "--data", folder, "--float-budget", "0"]
+            self.build(model, engine, *int8, *flags)
 
     def run(self, engine: Path, *flags: str) -> None:
         self._call("run", str(engine), *flags)
