@@ -1,2 +1,2 @@
 target_sources(kiln_quant PRIVATE
-  graph_part.cpp layer_errors.cpp layers.cpp placement.cpp roundings.cpp sensitivity.cpp)
+  graph_part.cpp layer_errors.cpp layers.cpp placement.cpp roundings.cpp sensitivity.cpp weight_rounding.cpp)

@@ -11,6 +11,7 @@
 #include "passes/rules.h"
 #include "quant/placement/graph_part.h"
 #include "quant/placement/roundings.h"
+#include "quant/placement/weight_rounding.h"
 
 namespace kiln {
 namespace {
@@ -96,22 +97,33 @@ size_t affordable_samples(const Graph& graph, std::span<const Trial> trials) {
   return static_cast<size_t>(std::clamp<double>(kMostWork / work, 1, kMostSamples));
 }
 
-/// Over all samples, of one head.
-struct Squares {
-  double error = 0;
-  double exact = 0;
+/// Of one head, over all samples.
+struct HeadError {
+  double squared_errors = 0;
+  /// Of the exact numbers.
+  double count = 0;
+  double sum = 0;
+  double squares = 0;
 
   void add(const Tensor& actual, const Tensor& expected) {
     const std::span<const float> found = actual.values<float>();
     const std::span<const float> wanted = expected.values<float>();
     for (size_t i = 0; i < wanted.size(); ++i) {
-      const double difference = static_cast<double>(found[i]) - wanted[i];
+      const double exact = wanted[i];
+      const double difference = found[i] - exact;
       if (!std::isfinite(difference)) continue;
-      error += difference * difference;
-      exact += static_cast<double>(wanted[i]) * wanted[i];
+      squared_errors += difference * difference;
+      ++count;
+      sum += exact;
+      squares += exact * exact;
     }
   }
-  double ratio() const { return exact > 0 ? error / exact : 0; }
+
+  /// An offset that all numbers share tells nothing, and would make any error look small.
+  double relative() const {
+    const double spread = count > 1 ? squares - sum * sum / count : squares;
+    return spread > 0 ? squared_errors / spread : 0;
+  }
 };
 
 class TrialRunner {
@@ -136,13 +148,13 @@ class TrialRunner {
     const ValueIds heads = heads_after(changed);
     if (heads.empty()) return 0;
     GraphPart rest(std::move(changed), heads, alive_[0]);
-    std::map<ValueId, Squares> squares;
+    std::map<ValueId, HeadError> errors;
     for (size_t i = 0; i < alive_.size(); ++i) {
       for (const auto& [head, tensor] : rest.run(alive_[i]))
-        squares[head].add(tensor, exact_heads_[i].at(head));
+        errors[head].add(tensor, exact_heads_[i].at(head));
     }
     double sum = 0;
-    for (const Squares& head : std::views::values(squares)) sum += head.ratio();
+    for (const HeadError& head : std::views::values(errors)) sum += head.relative();
     return sum / static_cast<double>(heads_.size());
   }
 
@@ -172,7 +184,7 @@ class TrialRunner {
     Graph rest = cut(graph_.nodes.size());
     ValueId& weights = rest.nodes[trial.layer - position_].inputs[Conv::kWeights];
     weights = rest.add_constant(
-        Op(Dequantize{.axis = 0}).evaluate(quantize_filters(rest.values[weights].constant))[0]);
+        Op(Dequantize{.axis = 0}).evaluate(round_weights(rest.values[weights].constant))[0]);
     for (const Trial::Rounding& rounding : std::views::reverse(trial.roundings)) {
       const ValueId rounded = rest.add_value({});
       // A later input's rounding may stand before the node already.

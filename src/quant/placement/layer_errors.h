@@ -11,8 +11,8 @@ struct LayerError {
   std::string name;
   /// Of the graph's multiply-adds.
   double share = 0;
-  /// The square of the relative L2 error, since those of different layers add up. It is taken before the
-  /// results are decoded, and is the mean over the network's heads.
+  /// The mean squared error over the variance, so that those of different layers add up. It is taken before
+  /// the results are decoded, and is the mean over the network's heads.
   double squared_error = 0;
 };
 

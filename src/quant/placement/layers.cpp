@@ -74,7 +74,8 @@ std::vector<float> find_scales(const Graph& graph, const Calibration& calibratio
   scales.reserve(graph.values.size());
   for (const Value& value : graph.values) scales.push_back(own_scale(value, calibration));
   for (const Node& node : graph.nodes) {
-    if (!moves_numbers(graph, node)) continue;
+    const auto* unary = node.op.as<Unary>();
+    if (!moves_numbers(graph, node) && (unary == nullptr || !unary->activation.is_identity())) continue;
     const auto [least, most] = std::ranges::minmax(node.inputs, {}, [&](ValueId id) { return scales[id]; });
     for (const ValueId output : node.outputs) {
       if (scales[output] == 0 && scales[least] > 0) scales[output] = scales[most];

@@ -15,7 +15,8 @@ bool is_weighted_layer(const Graph& graph, const Node& node);
 int64_t multiply_adds(const Graph& graph, const Node& node);
 double total_multiply_adds(const Graph& graph);
 
-/// By value: its own scale, or else the largest of those whose numbers it holds, or else 0.
+/// By value: its own scale, or else the largest of those whose numbers it holds, or else 0. The graph
+/// may also be as it was imported, without shapes.
 std::vector<float> find_scales(const Graph& graph, const Calibration& calibration);
 
 enum class LayerKind { kOther, kInt8, kKept, kUnscaled };

@@ -5,6 +5,7 @@
 #include "graph/ops/reduction.h"
 #include "passes/precision.h"
 #include "quant/placement/roundings.h"
+#include "quant/placement/weight_rounding.h"
 
 namespace kiln {
 namespace {
@@ -77,7 +78,7 @@ class Inserter {
     const ValueId weights = layer.inputs[Conv::kWeights];
     if (const std::optional<ValueId> known = twins_[weights]) return *known;
     Node dequantize = {.name = layer.name + "/weights", .op = Dequantize{.axis = 0}};
-    for (Tensor& part : quantize_filters(graph_.values[weights].constant))
+    for (Tensor& part : round_weights(graph_.values[weights].constant))
       dequantize.inputs.push_back(graph_.add_constant(std::move(part)));
     return add_twin(weights, std::move(dequantize));
   }
