@@ -172,17 +172,21 @@ std::string misfit_of(const Verification& result) {
 /// takes a large mean error, or a large error together with a layer that the rounding ruins.
 std::optional<Finding> int8_drift_finding(const Evidence& evidence, Verification& result) {
   constexpr double kRuinousShare = 0.5;
+  constexpr double kMajority = 0.5;
   if (!evidence.has_real_inputs) return std::nullopt;
   const double limit = result.output_tolerance;
   const auto error_of = [](const OutputCheck& output) {
     return output.mean_error.value_or(output.error.value_or(0));
   };
-  const auto output = std::ranges::max_element(result.outputs, {}, error_of);
-  if (output == result.outputs.end() || error_of(*output) <= limit) return std::nullopt;
+  // A softmax magnifies the errors of a classifier that mostly still gives the same answer.
+  const auto output = std::ranges::find_if(result.outputs, [&](const OutputCheck& check) {
+    return error_of(check) > limit && (evidence.is_strict || check.agreement.value_or(0) <= kMajority);
+  });
+  if (output == result.outputs.end()) return std::nullopt;
   const auto ruined = std::ranges::find_if(
       result.layers, [&](const LayerCheck& layer) { return layer.int8_error > kRuinousShare * limit; });
   const bool has_layer = ruined != result.layers.end();
-  if (!has_layer && result.data_samples <= 1) return std::nullopt;
+  if (!has_layer && result.data_samples <= 1 && !evidence.is_strict) return std::nullopt;
 
   Finding finding = {Verdict::kDrifts, has_layer ? ruined->name : output->name};
   finding.message = fmt::format("the {}error of '{}' is {:.2g}, and the tolerance {:.2g}; ",

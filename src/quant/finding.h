@@ -21,6 +21,8 @@ struct Evidence {
   bool is_calibrated = false;
   /// Null without a data set.
   const DataLoss* loss = nullptr;
+  /// Whether the tolerance is the caller's, and so holds without exceptions.
+  bool is_strict = false;
 };
 
 /// Whether the graph rounds activations to INT8.

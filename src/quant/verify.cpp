@@ -179,7 +179,8 @@ Verification verify_network(const EngineState& engine, const LoadedNetwork& netw
                              is_another_model,
                              loss || !options.inputs.empty(),
                              is_calibrated(engine.contents()),
-                             loss ? &*loss : nullptr};
+                             loss ? &*loss : nullptr,
+                             options.tolerance.has_value()};
   judge(evidence, result);
   result.notes = notes_on(engine, network, evidence, samples.size());
   return result;

@@ -118,6 +118,8 @@ def test_the_loss_is_what_numpy_finds(kiln, build, model, int8):
             "agreement": pytest.approx(agreement),
         }
     ]
+    strict = ["--model", model, "--data", "samples.npy", "--tolerance", errors.mean() / 11]
+    assert failure(kiln, engine, *strict)["finding"]["verdict"] == "drifts"
 
 
 def test_the_flag_for_the_costliest_layer_lessens_the_loss(kiln, build, model, int8):

@@ -234,6 +234,7 @@ void round_every_other_result(Graph& graph, int64_t turn) {
 }
 
 TEST_P(Verify, PassesTangledGraphsWithRoundings) {
+  options.max_batch = 2;
   for (int64_t seed = 0; seed < random_graph_count(GetParam() == "Cuda" ? 4 : 60) && !HasFailure(); ++seed) {
     const GraphWriter writer = random_graph(seed, 2);
     graph() = writer.graph();
