@@ -181,6 +181,16 @@ ONNX = {
         lambda: from_outer_sum(6000, "Einsum", "sum sum", equation="ij,jk"),
     ),
     "wide-window": (TOO_MUCH_COMPUTED, wide_window),
+    "long-padded-axis": (
+        "longer than the limit",
+        lambda: onnx_model(
+            [node("Pad", "x pads", mode="reflect")], [constant("pads", [0, 2**28])], (6,)
+        ),
+    ),
+    "long-pooled-axis": (
+        "longer than the limit",
+        lambda: onnx_model([node("LRN", "x", size=3)], shape=(1, 4, 6, 2**24)),
+    ),
     "doubling": (TOO_MUCH_COMPUTED, lambda: doubling(31)),
     "shape-arithmetic": ("arithmetic on shapes exceeds the limit", shape_from_a_large_sum),
     "operands": ("the limit is 65536", lambda: onnx_model([node("Concat", "x " * 70_000, axis=0)])),

@@ -2,6 +2,7 @@
 
 #include "graph/ops/movement.h"
 #include "graph/ops/reshaping.h"
+#include "graph/ops/tabled_axis.h"
 
 namespace kiln {
 
@@ -104,6 +105,7 @@ TensorTypes Pad::infer(InputTypes inputs) const {
     if (output.shape[axis] < 0 || (kept < 1 && mode != PadMode::kConstant)) {
       fail("nothing is left of axis {} of {}", axis, to_string(inputs[0].shape));
     }
+    if (before != 0 || after != 0) require_tabled_axis(output.shape, axis);
   }
   return {output};
 }

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "graph/ops/reshaping.h"
+#include "graph/ops/tabled_axis.h"
 
 namespace kiln {
 namespace {
@@ -82,8 +83,9 @@ void Pool::fields(Fields& field) {
 TensorTypes Pool::infer(InputTypes inputs) const {
   require_floats(inputs);
   const Shape& x = inputs[0].shape;
-  const Geometry resolved = geometry(x);
-  return {{DataType::kFloat32, resolved.output_shape(x, x[1])}};
+  const Shape output = geometry(x).output_shape(x, x[1]);
+  for (size_t axis = 2; axis < output.size(); ++axis) require_tabled_axis(output, axis);
+  return {{DataType::kFloat32, output}};
 }
 
 void Pool::evaluate(Inputs inputs, Outputs outputs) const {
