@@ -73,7 +73,10 @@ class ReferenceExecutor final : public Executor {
     for (size_t i = 0; i < plan_.steps.size(); ++i) {
       const Step& step = plan_.steps[i];
       with_subject(step.name, [&] { run_step(step); });
-      if (watcher.wants(i)) watcher.see(i, read(step.outputs[0], {}));
+      if (!watcher.wants(i)) continue;
+      Operand stored = step.outputs[0];
+      stored.quantization = {};
+      watcher.see(i, read(stored, {}));
     }
   }
 
