@@ -205,7 +205,7 @@ void count_change(WeightChange& change, double first, double second) {
   change.largest_change = std::max(change.largest_change, std::isnan(distance) ? HUGE_VAL : distance);
 }
 
-/// Counts the values that do not round to the 8-bit ones.
+/// Counts the values that do not round to the 8-bit ones, either up or down.
 void count_changes_beyond_steps(WeightChange& change, const Weights& rounded, const Tensor& exact) {
   const double precision = exact.type() == DataType::kFloat16 ? 0x1p-11 : 0x1p-22;
   const double finest = exact.type() == DataType::kFloat16 ? 0x1p-25 : 0;
@@ -214,7 +214,7 @@ void count_changes_beyond_steps(WeightChange& change, const Weights& rounded, co
   const std::vector<float> ys = to_vector<float>(exact);
   for (size_t i = 0; i < xs.size(); ++i) {
     const double step = std::abs(steps[i]);
-    const double allowed = step / 2 + precision * (std::abs(xs[i]) + step) + finest;
+    const double allowed = step + precision * (std::abs(xs[i]) + step) + finest;
     if (!(std::abs(double{xs[i]} - ys[i]) <= allowed)) count_change(change, xs[i], ys[i]);
   }
 }

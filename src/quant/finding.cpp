@@ -178,15 +178,15 @@ std::optional<Finding> int8_drift_finding(const Evidence& evidence, Verification
   const auto error_of = [](const OutputCheck& output) {
     return output.mean_error.value_or(output.error.value_or(0));
   };
-  // A softmax magnifies the errors of a classifier that mostly still gives the same answer.
-  const auto output = std::ranges::find_if(result.outputs, [&](const OutputCheck& check) {
-    return error_of(check) > limit && (evidence.is_strict || check.agreement.value_or(0) <= kMajority);
-  });
-  if (output == result.outputs.end()) return std::nullopt;
   const auto ruined = std::ranges::find_if(
       result.layers, [&](const LayerCheck& layer) { return layer.int8_error > kRuinousShare * limit; });
   const bool has_layer = ruined != result.layers.end();
-  if (!has_layer && result.data_samples <= 1 && !evidence.is_strict) return std::nullopt;
+  const auto output = std::ranges::find_if(result.outputs, [&](const OutputCheck& check) {
+    // A softmax magnifies the errors of a classifier that mostly still gives the same answer.
+    const bool is_excused = result.data_samples <= 1 || check.agreement.value_or(0) > kMajority;
+    return error_of(check) > limit && (has_layer || evidence.is_strict || !is_excused);
+  });
+  if (output == result.outputs.end()) return std::nullopt;
 
   Finding finding = {Verdict::kDrifts, has_layer ? ruined->name : output->name};
   finding.message = fmt::format("the {}error of '{}' is {:.2g}, and the tolerance {:.2g}; ",

@@ -230,7 +230,7 @@ def test_diff_compares_what_the_weights_stand_for(kiln, build, tmp_path, other):
     first, second = report["weights"]
     assert (first["name"], first["kind"], first["changed_values"]) == ("first", "values", 1)
     assert first["largest_change"] == pytest.approx(
-        0.05, abs=float(np.abs(FIRST[3]).max()) / 254 + 1e-3
+        0.05, abs=float(np.abs(FIRST[3]).max()) / 127 + 1e-3
     )
     assert (second["name"], second["kind"]) == ("second", "storage")
     total = by_name(report["file_parts"])["weights"]["difference"]
