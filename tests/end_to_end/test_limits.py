@@ -182,13 +182,13 @@ ONNX = {
     ),
     "wide-window": (TOO_MUCH_COMPUTED, wide_window),
     "long-padded-axis": (
-        "longer than the limit",
+        "results along one axis",
         lambda: onnx_model(
             [node("Pad", "x pads", mode="reflect")], [constant("pads", [0, 2**28])], (6,)
         ),
     ),
     "long-pooled-axis": (
-        "longer than the limit",
+        "results along one axis",
         lambda: onnx_model([node("LRN", "x", size=3)], shape=(1, 4, 6, 2**24)),
     ),
     "doubling": (TOO_MUCH_COMPUTED, lambda: doubling(31)),

@@ -10,6 +10,7 @@
 #include "graph/ops/reduction.h"
 #include "graph/ops/reshaping.h"
 #include "graph/ops/suppression.h"
+#include "graph/ops/table_size.h"
 
 namespace kiln {
 namespace {
@@ -63,6 +64,8 @@ Problem pose(const BoxSelection& selection, const Shape& boxes, const Shape& sco
   const int64_t rows =
       selection.keep_top_k < 0 ? candidates * static_cast<int64_t>(labels.size()) : selection.keep_top_k;
   const int64_t per_class = std::min(candidates, rows);
+  require_table_size(rows, "rows");
+  require_table_size(per_class * std::ssize(labels), "candidates over all classes");
   const Suppress suppress = {.iou_threshold = selection.iou_threshold,
                              .score_threshold = selection.score_threshold,
                              .most_candidates = candidates,

@@ -7,6 +7,7 @@
 #include "graph/ops/indexing.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/reshaping.h"
+#include "graph/ops/table_size.h"
 
 namespace kiln {
 namespace {
@@ -166,6 +167,7 @@ class Assignment {
     const int64_t size = emitter_.shape_of(data)[axis];
     const auto jumps = [](int64_t a, int64_t b) { return b != a + 1; };
     if (std::ranges::adjacent_find(list, jumps) != list.end()) {
+      require_table_size(size, "results along one axis");
       Ints sources = identity_permutation(size);
       for (int64_t i = 0; i < std::ssize(list); ++i) sources[list[i]] = size + i;
       const ValueId changed = emit(pick(data, axis, list), updates, axis + 1);

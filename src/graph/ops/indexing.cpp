@@ -2,7 +2,7 @@
 
 #include "graph/ops/movement.h"
 #include "graph/ops/reshaping.h"
-#include "graph/ops/tabled_axis.h"
+#include "graph/ops/table_size.h"
 
 namespace kiln {
 
@@ -105,7 +105,7 @@ TensorTypes Pad::infer(InputTypes inputs) const {
     if (output.shape[axis] < 0 || (kept < 1 && mode != PadMode::kConstant)) {
       fail("nothing is left of axis {} of {}", axis, to_string(inputs[0].shape));
     }
-    if (before != 0 || after != 0) require_tabled_axis(output.shape, axis);
+    if (before != 0 || after != 0) require_table_size(output.shape[axis], "results along one axis");
   }
   return {output};
 }

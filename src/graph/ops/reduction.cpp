@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "graph/ops/reshaping.h"
-#include "graph/ops/tabled_axis.h"
+#include "graph/ops/table_size.h"
 
 namespace kiln {
 namespace {
@@ -84,7 +84,8 @@ TensorTypes Pool::infer(InputTypes inputs) const {
   require_floats(inputs);
   const Shape& x = inputs[0].shape;
   const Shape output = geometry(x).output_shape(x, x[1]);
-  for (size_t axis = 2; axis < output.size(); ++axis) require_tabled_axis(output, axis);
+  for (size_t axis = 2; axis < output.size(); ++axis)
+    require_table_size(output[axis], "results along one axis");
   return {{DataType::kFloat32, output}};
 }
 

@@ -7,6 +7,7 @@
 #include "graph/ops/ordering.h"
 #include "graph/ops/reduction.h"
 #include "graph/ops/reshaping.h"
+#include "graph/ops/table_size.h"
 
 namespace kiln {
 namespace {
@@ -63,6 +64,7 @@ ValueId used_counts(Emitter& emitter, ValueId kept) {
 ValueId rows_of_all_slots(Emitter& emitter, ValueId kept) {
   const Shape shape = emitter.shape_of(kept);
   const int64_t groups = shape[0] * shape[1];
+  require_table_size(groups, "classes over all samples");
   Ints pairs;
   for (int64_t i = 0; i < groups; ++i) pairs.insert(pairs.end(), {i / shape[1], i % shape[1]});
   const ValueId labels = emitter.emit(Expand{{groups, shape[2], 2}},
