@@ -1,7 +1,11 @@
 #include "quant/placement/layers.h"
 
+#include <ranges>
+
 #include "engine/int8_storage.h"
 #include "graph/ops/convolution.h"
+#include "graph/ops/elementwise.h"
+#include "graph/ops/indexing.h"
 #include "graph/ops/matrix.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/normalization.h"
@@ -33,6 +37,53 @@ std::vector<bool> find_probabilities(const Graph& graph) {
     for (const ValueId output : node.outputs) holds_them[output] = gives_them;
   }
   return holds_them;
+}
+
+/// What a tensor holds. Mixed, the later of these wins.
+enum class Content { kConstants, kFeatures, kCoordinates };
+
+Content content_after(const Graph& graph, const Node& node, std::span<const Content> contents) {
+  const Op& op = node.op;
+  const auto reads = [&](Content content) {
+    return std::ranges::any_of(node.inputs, [&](ValueId id) { return contents[id] == content; });
+  };
+  if (op.as<ShapeOf>() != nullptr || (!reads(Content::kFeatures) && !reads(Content::kCoordinates)))
+    return Content::kConstants;
+  const auto* unary = op.as<Unary>();
+  if (unary != nullptr && (unary->activation.function == UnaryFunction::kSigmoid ||
+                           unary->activation.function == UnaryFunction::kExp))
+    return Content::kCoordinates;
+  // A sigmoid that multiplies features is a gate, as in SiLU or squeeze-and-excite.
+  const auto* binary = op.as<Binary>();
+  if (binary != nullptr && binary->function == BinaryFunction::kMul && reads(Content::kFeatures))
+    return Content::kFeatures;
+  const bool passes_on = unary != nullptr || binary != nullptr || op.as<Cast>() != nullptr ||
+                         op.as<Concat>() != nullptr || op.as<Gather>() != nullptr ||
+                         moves_numbers(graph, node);
+  return passes_on && reads(Content::kCoordinates) ? Content::kCoordinates : Content::kFeatures;
+}
+
+/// By node: a tiny last layer after a sigmoid or an exponential. Such a one turns centres and sizes into
+/// corners, and 8 bits are too few for pixels.
+std::vector<bool> find_box_converters(const Graph& graph) {
+  constexpr int64_t kMostWeights = 256;
+  std::vector contents(graph.values.size(), Content::kConstants);
+  for (const Port& port : graph.inputs) contents[port.value] = Content::kFeatures;
+  for (const Node& node : graph.nodes) {
+    for (const ValueId output : node.outputs) contents[output] = content_after(graph, node, contents);
+  }
+  std::vector<bool> converts(graph.nodes.size());
+  std::vector<bool> reaches_layer(graph.values.size());
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    const bool is_layer = is_weighted_layer(graph, node);
+    const bool is_last = std::ranges::none_of(node.outputs, [&](ValueId id) { return reaches_layer[id]; });
+    converts[&node - graph.nodes.data()] =
+        is_layer && is_last && contents[node.inputs[Conv::kData]] == Content::kCoordinates &&
+        graph.values[node.inputs[Conv::kWeights]].constant.size() <= kMostWeights;
+    if (is_last && !is_layer) continue;
+    for (const ValueId input : node.inputs) reaches_layer[input] = true;
+  }
+  return converts;
 }
 
 bool is_finite(const Tensor& weights) {
@@ -88,13 +139,14 @@ std::vector<LayerKind> classify_layers(const Graph& graph, std::span<const float
                                        const std::set<std::string>& float_layers,
                                        const std::vector<bool>& is_pinned) {
   const std::vector<bool> holds_probabilities = find_probabilities(graph);
+  const std::vector<bool> converts_boxes = find_box_converters(graph);
   std::vector<LayerKind> kinds(graph.nodes.size(), LayerKind::kOther);
   for (size_t i = 0; i < kinds.size(); ++i) {
     const Node& node = graph.nodes[i];
     if (!is_weighted_layer(graph, node)) continue;
     const ValueId data = node.inputs[Conv::kData];
     const bool is_kept = is_pinned[i] || float_layers.contains(node.name) || holds_probabilities[data] ||
-                         !is_finite(graph.values[node.inputs[Conv::kWeights]].constant);
+                         converts_boxes[i] || !is_finite(graph.values[node.inputs[Conv::kWeights]].constant);
     kinds[i] = is_kept ? LayerKind::kKept : scales[data] > 0 ? LayerKind::kInt8 : LayerKind::kUnscaled;
   }
   return kinds;

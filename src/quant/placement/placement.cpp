@@ -1,6 +1,7 @@
 #include "quant/placement/placement.h"
 
 #include "graph/ops/convolution.h"
+#include "graph/ops/movement.h"
 #include "graph/ops/quantization.h"
 #include "graph/ops/reduction.h"
 #include "passes/precision.h"
@@ -36,9 +37,12 @@ class Inserter {
     for (const Port& port : graph_.inputs) add_rounding(port.value, port.name, {});
     for (size_t i = 0; i < nodes.size(); ++i) {
       Node& node = nodes[i];
+      const bool mixes_scales = std::ranges::any_of(node.inputs, [&](ValueId id) {
+        return node.op.as<Concat>() != nullptr && roundings_.scales[id] != roundings_.scales[node.outputs[0]];
+      });
       // A max pooling may be lowered to a reduction, which has to be told to write INT8.
-      const bool is_rounded_already =
-          moves_numbers(graph_, node) && roundings_.reads_rounded[i][0] && node.op.as<Pool>() == nullptr;
+      const bool is_rounded_already = moves_numbers(graph_, node) && roundings_.reads_rounded[i][0] &&
+                                      node.op.as<Pool>() == nullptr && !mixes_scales;
       for (size_t k = 0; k < node.inputs.size(); ++k) {
         if (roundings_.reads_rounded[i][k]) node.inputs[k] = twins_[node.inputs[k]].value_or(node.inputs[k]);
       }

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "graph/ops/convolution.h"
+#include "graph/ops/movement.h"
 #include "graph/ops/reduction.h"
 #include "graph/ops/reshaping.h"
 
@@ -39,6 +40,7 @@ class RoundingChooser {
         is_pinned_(is_pinned),
         states_(graph.values.size()),
         leaders_(graph.values.size()),
+        shared_scales_(graph.values.size()),
         wishes_(graph.nodes.size()) {
     std::iota(leaders_.begin(), leaders_.end(), 0);
   }
@@ -149,10 +151,6 @@ class RoundingChooser {
       if (wishes[i] == Wish::kRounded || wishes[i] == Wish::kRatherRounded) input.is_wished_rounded = true;
       if (node.op.as<Unary>() != nullptr && input.uses == 1) input.activated = node.outputs[0];
     }
-    if (!is_rounded_move(index)) return;
-    for (const ValueIds* ids : {&node.inputs, &node.outputs}) {
-      for (const ValueId id : *ids) leaders_[leader_of(id)] = leader_of(node.outputs[0]);
-    }
   }
 
   bool is_rounded_move(size_t index) const {
@@ -165,10 +163,42 @@ class RoundingChooser {
     return id;
   }
 
-  /// Values that are moved into one another share the largest scale that any arithmetic on them needs.
+  void join(ValueId a, ValueId b) {
+    const float larger = std::max(shared_scales_[leader_of(a)], shared_scales_[leader_of(b)]);
+    leaders_[leader_of(a)] = leader_of(b);
+    shared_scales_[leader_of(b)] = larger;
+  }
+
+  /// Whether one scale for both would cost the readers of either over two bits, which is worth a copy.
+  bool are_far_apart(ValueId a, ValueId b) {
+    constexpr float kMostCoarsening = 4;
+    const auto [finer, coarser] = std::minmax(shared_scales_[leader_of(a)], shared_scales_[leader_of(b)]);
+    return finer > 0 && coarser > kMostCoarsening * finer;
+  }
+
+  /// Values that are moved into one another share the largest scale that any arithmetic on them needs. Only a
+  /// concatenation can take a part with another scale, as a requantised copy.
+  void share_scales() {
+    std::vector<const Node*> concatenations;
+    // Backwards, so that a concatenation's scale is known before its parts are held against it.
+    for (size_t index = graph_.nodes.size(); index-- > 0;) {
+      if (!is_rounded_move(index)) continue;
+      const Node& node = graph_.nodes[index];
+      if (node.op.as<Concat>() != nullptr) {
+        concatenations.push_back(&node);
+      } else {
+        for (const ValueId output : node.outputs) join(output, node.inputs[0]);
+      }
+    }
+    for (const Node* node : concatenations) {
+      for (const ValueId part : node->inputs) {
+        if (!are_far_apart(part, node->outputs[0])) join(part, node->outputs[0]);
+      }
+    }
+  }
+
   Roundings grant_wishes() {
     Roundings roundings = {std::vector<float>(states_.size()), {}};
-    std::vector<float> shared_scales(states_.size());
     for (size_t index = 0; index < graph_.nodes.size(); ++index) {
       std::vector<bool>& reads_rounded = roundings.reads_rounded.emplace_back();
       for (const Wish wish : wishes_[index]) {
@@ -177,12 +207,12 @@ class RoundingChooser {
                                 (wish != Wish::kNone && states_[input].is_stored_rounded()));
         if (!reads_rounded.back()) continue;
         roundings.scales[input] = 1;
-        float& shared = shared_scales[leader_of(input)];
-        if (!is_rounded_move(index)) shared = std::max(shared, scales_[input]);
+        if (!is_rounded_move(index)) shared_scales_[input] = scales_[input];
       }
     }
+    share_scales();
     for (ValueId id = 0; id < std::ssize(states_); ++id) {
-      if (roundings.scales[id] != 0) roundings.scales[id] = shared_scales[leader_of(id)];
+      if (roundings.scales[id] != 0) roundings.scales[id] = shared_scales_[leader_of(id)];
     }
     return roundings;
   }
@@ -194,6 +224,8 @@ class RoundingChooser {
   std::vector<State> states_;
   /// By value: a forest of the sets that share a scale.
   ValueIds leaders_;
+  /// By leader: the largest scale that arithmetic on its set needs, or 0.
+  std::vector<float> shared_scales_;
   /// By node, then by input.
   std::vector<std::vector<Wish>> wishes_;
 };

@@ -164,6 +164,20 @@ TEST(Placement, SharesTheLargestScaleAmongAllThatIsConcatenated) {
     EXPECT_EQ(stored.scale(name), 0.04F) << name;
 }
 
+TEST(Placement, RequantisesAPartWhoseOtherReadersNeedAMuchFinerScale) {
+  for (const float factor : {4.0F, 5.0F}) {
+    SmallNetwork net;
+    const ValueId a = net.conv("a", net.x);
+    const ValueId joined = net.add("joined", Concat{}, {a, net.conv("b", net.x)});
+    net.finish({net.conv("head", joined, 1, 2 * SmallNetwork::kChannels), net.conv("other", a)});
+    const float coarse = net.calibration.scales["joined"] = factor * SmallNetwork::kScale;
+    place(net);
+    const Stored stored(net);
+    EXPECT_EQ(stored.scale("a"), factor > 4 ? SmallNetwork::kScale : coarse);
+    for (const char* name : {"b", "joined"}) EXPECT_EQ(stored.scale(name), coarse) << name;
+  }
+}
+
 TEST(Placement, StaysInInt8ThroughAveragesAndLoneSums) {
   SmallNetwork net;
   const ValueId a = net.relu("a/relu", net.conv("a", net.x));
@@ -184,6 +198,26 @@ TEST(Placement, LeavesTheExpectationOfADistributionInFloatingPoint) {
   net.finish({net.conv("distance", net.add("bins", Softmax{1}, {net.conv("head", net.x)}))});
   EXPECT_EQ(place(net).kept_layers, Names{"distance"});
   EXPECT_EQ(Stored(net).scale("head"), 0);
+}
+
+TEST(Placement, LeavesATinyLastLayerAfterASigmoidOrExpInFloatingPoint) {
+  for (const UnaryFunction function : {UnaryFunction::kSigmoid, UnaryFunction::kExp}) {
+    SmallNetwork net;
+    const ValueId unit = net.add("unit", Unary{{function}}, {net.conv("head", net.x)});
+    const ValueId anchor = net.graph.add_constant(floats({1}, {40}));
+    const ValueId pixels = net.add("pixels", Binary{BinaryFunction::kMul}, {unit, anchor});
+    net.finish({net.conv("corners", net.add("turned", Transpose{{0, 1, 3, 2}}, {pixels}))});
+    EXPECT_EQ(place(net).kept_layers, Names{"corners"});
+  }
+}
+
+TEST(Placement, TakesNoGateAndNoRealLayerForBoxDecoding) {
+  SmallNetwork net;
+  const ValueId a = net.conv("a", net.x);
+  const ValueId unit = net.add("unit", Unary{{UnaryFunction::kSigmoid}}, {a});
+  net.finish({net.conv("after_gate", net.add("gated", Binary{BinaryFunction::kMul}, {a, unit})),
+              net.conv("large", unit, 3), net.conv("last", net.conv("not_last", unit))});
+  EXPECT_EQ(place(net).kept_layers, Names{});
 }
 
 TEST(Placement, QuantisesSharedWeightsOnceAndOnlyForInt8Layers) {
