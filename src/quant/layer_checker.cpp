@@ -312,7 +312,7 @@ class LayerChecker::Pass {
     const std::optional<Match> own =
         guided_ ? closest_match(seen.tensor, quantization, seen.namesakes, *guided_) : std::nullopt;
     if (!own) return false;
-    guided_->replace(own->value, own->tensor);
+    guide(seen, quantization, own->difference.overall);
     const std::optional<double> unseen_rounding = std::exchange(seen.unseen_rounding, std::nullopt);
     if (std::exchange(seen.follows_recent_jump, false) || seen.is_spoilt) return false;
     if (unseen_rounding) {
@@ -323,6 +323,18 @@ class LayerChecker::Pass {
     if (own->difference.error() <= allowed_error(seen.tensor)) return true;
     condemn(index, Verdict::kDiverges);
     return false;
+  }
+
+  /// Has the model go on from the plan's tensor under each of its names, for a layer that does nothing, such
+  /// as a route, has copied the model's own already. A namesake further away than `closest` is in another
+  /// order.
+  void guide(const Seen& seen, Quantization quantization, double closest) {
+    constexpr double kSummationSlack = 1.001;
+    for (const ValueId id : seen.namesakes) {
+      const std::optional<Match> match = closest_match(seen.tensor, quantization, {id}, *guided_);
+      if (match && !(match->difference.overall > kSummationSlack * closest))
+        guided_->replace(id, match->tensor);
+    }
   }
 
   /// Weights that are rounded to INT8 are much further from the model's than a kernel may be.

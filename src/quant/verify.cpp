@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/log.h"
 #include "graph/evaluate.h"
 #include "quant/finding.h"
 #include "quant/rounding.h"
@@ -16,6 +17,7 @@ constexpr double kFp16Tolerance = 1e-2;
 constexpr double kOutputToleranceFactor = 10;
 constexpr double kInt8WeightsTolerance = 0.2;
 constexpr double kInt8OutputTolerance = 0.5;
+constexpr double kLargeLoss = 0.15;
 
 /// Only a calibrated engine's recipe names a table.
 bool is_calibrated(const EngineContents& contents) {
@@ -126,6 +128,19 @@ std::vector<std::string> notes_on(const EngineState& engine, const LoadedNetwork
   return notes;
 }
 
+/// Some models bear a loss that ruins others, so it is no failure. Nor may it pass for sound.
+void warn_of_large_loss(Verification& result) {
+  const auto worst = std::ranges::max_element(result.outputs, {}, &OutputCheck::mean_error);
+  if (worst == result.outputs.end() || worst->mean_error.value_or(0) <= kLargeLoss) return;
+  result.notes.push_back(
+      fmt::format("the loss is large, and this engine may give wrong answers: the mean error of '{}' is "
+                  "{:.2g}, and one above "
+                  "{} can ruin a model. Test its answers before you use it; other scales or a larger "
+                  "--float-budget may help",
+                  worst->name, worst->mean_error.value_or(0), kLargeLoss));
+  log_warning("{}", result.notes.back());
+}
+
 }  // namespace
 
 std::string_view to_string(Verdict verdict) {
@@ -183,6 +198,7 @@ Verification verify_network(const EngineState& engine, const LoadedNetwork& netw
                              options.tolerance.has_value()};
   judge(evidence, result);
   result.notes = notes_on(engine, network, evidence, samples.size());
+  if (!result.finding && has_roundings(planned.graph)) warn_of_large_loss(result);
   return result;
 }
 

@@ -146,6 +146,15 @@ def test_scales_that_do_not_fit_the_data_fail_and_show_as_saturation(kiln, build
     assert kiln.json("verify", engine)["passed"]
 
 
+def test_a_large_loss_passes_only_with_a_warning(kiln, build):
+    sound = kiln.call("verify", build(), "--data", "samples.npy")
+    assert "loss is large" not in sound.stdout + sound.stderr
+    # Steps of 1 err by 1 / sqrt(12) of these samples' deviation.
+    coarse = kiln.call("verify", build(x=1), "--data", "samples.npy")
+    assert "warning: the loss is large" in coarse.stderr
+    assert "loss is large" in coarse.stdout.splitlines()[-3]
+
+
 def test_other_weights_are_told_from_rounded_ones(kiln, build, int8, tmp_path):
     other = write_classifier(tmp_path / "other.onnx", FIRST[::-1])
     report = failure(kiln, build(int8), "--model", other, "--data", "samples.npy")
@@ -168,6 +177,13 @@ def test_a_calibrated_detector_passes(kiln, pictures, int8):
     steps = [layer["own_steps"] for layer in report["layers"] if layer["own_steps"] is not None]
     assert 0.49 < max(steps) <= 1
     assert all(0.002 < output["mean_error"] < 0.1 for output in report["outputs"])
+
+
+def test_a_float_layer_after_a_route_inherits_no_int8_error(kiln, pictures, int8):
+    model = [DEMO_CFG, DEMO_WEIGHTS]
+    flags = ["--data", pictures, "--float-budget", 0, "--layer-precision", "conv_23=fp32"]
+    report = kiln.json("verify", kiln.build(model, int8, *flags), "--model", *model, *flags[:2])
+    assert report["passed"]
 
 
 def test_the_loss_of_other_precisions_is_small(kiln, pictures, target):
