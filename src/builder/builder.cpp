@@ -101,6 +101,12 @@ void warn_of_wild_weights(const Graph& graph) {
     log_warning("{} has weights that are not finite; the training may have diverged", first->subject());
 }
 
+std::set<std::string> node_names(const Graph& graph) {
+  std::set<std::string> names;
+  for (const Node& node : graph.nodes) names.insert(node.name);
+  return names;
+}
+
 /// One model's way to an engine. Each stage checks what it can before the slower ones start.
 class Build {
  public:
@@ -122,6 +128,11 @@ class Build {
         import_with(options.random_weights ? MissingWeights::kRandom : MissingWeights::kRefuse);
     if (options.random_weights && !model.has_random_weights)
       log_warning("{}: --random-weights is ignored, since the model has its weights", subject_);
+    const bool saves_measurements = measuring != nullptr && !measuring->saved_table.empty() &&
+                                    (options.calibration_table.empty() || measuring->float_budget > 0);
+    if (model.has_random_weights && saves_measurements)
+      log_warning("{}: measured with random weights, this table is only good for timing",
+                  measuring->saved_table.string());
     start(std::move(model));
   }
 
@@ -158,7 +169,8 @@ class Build {
   }
 
   void read_scales(const Graph& model) {
-    about_model([&] { check_source_of_scales(model, options_, measuring_ != nullptr); });
+    const bool has_data = measuring_ != nullptr && !measuring_->data.sources.empty();
+    about_model([&] { check_source_of_scales(model, options_, has_data); });
     if (!options_.calibration_table.empty()) calibration_ = read_table(options_.calibration_table, model);
   }
 
@@ -171,7 +183,13 @@ class Build {
 
   void prepare(ImportedModel model) {
     Graph& graph = model.graph;
+    const std::set<std::string> whole = node_names(graph);
     std::vector<Shape> shapes = select_ports(graph, options_);
+    // A table also serves a model that is cut short.
+    const std::set<std::string> part = node_names(graph);
+    std::set<std::string> float_layers = calibration_ ? calibration_->float_layers : std::set<std::string>();
+    std::erase_if(float_layers,
+                  [&](const std::string& name) { return whole.contains(name) && !part.contains(name); });
     recipe_ = make_recipe(model, options_, shapes, device_.target);
     fit_ports(graph, shapes);
     LayerNames names(graph);
@@ -179,6 +197,7 @@ class Build {
     warn_of_wild_weights(graph);
     simplified_ = {std::move(graph), std::move(shapes), std::move(names)};
     if (options_.precision == Precision::kInt8) check_pins(*simplified_, options_);
+    check_float_layers(*simplified_, float_layers, options_.calibration_table);
   }
 
   /// Starts the messages about the model.

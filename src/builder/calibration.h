@@ -16,7 +16,7 @@ void check_calibration_options(const CalibrationOptions& calibration, const Mode
                                const BuildOptions& options);
 
 /// Measures the scales unless `table` has them, chooses the layers that stay in floating point, and saves the
-/// new table. The report has no summary yet.
+/// new table. With a table and no float budget it reads no data. The report has no summary yet.
 std::pair<Calibration, CalibrationReport> measure(const SimplifiedModel& model,
                                                   const std::optional<Calibration>& table,
                                                   const CalibrationOptions& options, const Device& built_for);

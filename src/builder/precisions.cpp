@@ -86,6 +86,28 @@ void check_source_of_scales(const Graph& model, const BuildOptions& options, boo
 
 void check_pins(const SimplifiedModel& model, const BuildOptions& options) { pinned_nodes(model, options); }
 
+void check_float_layers(const SimplifiedModel& model, const std::set<std::string>& names,
+                        const std::filesystem::path& table) {
+  const std::vector<Node>& nodes = model.graph.nodes;
+  std::set<std::string> layers;
+  for (const Node& node : nodes) {
+    if (is_weighted_layer(model.graph, node)) layers.insert(node.name);
+  }
+  for (const std::string& name : names) {
+    if (layers.contains(name)) continue;
+    std::string cause = fmt::format("'{}' is no convolution or fully connected layer", name);
+    try {
+      for (const size_t position : model.names.find_nodes(model.graph, name)) {
+        if (layers.contains(nodes[position].name))
+          cause = fmt::format("the layer of '{}' is called '{}'", name, nodes[position].name);
+      }
+    } catch (const Error& error) {
+      cause = error.what();
+    }
+    log_warning("{}: ignoring a kiln:float line: {}", table.string(), cause);
+  }
+}
+
 Int8Summary quantize(SimplifiedModel& model, const Calibration& calibration, const BuildOptions& options) {
   const std::set<std::string> unsuitable = unsuitable_layers(model.graph, calibration);
   const Placement placement = place_int8(model.graph, calibration, pinned_nodes(model, options));

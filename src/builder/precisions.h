@@ -19,6 +19,10 @@ void check_source_of_scales(const Graph& model, const BuildOptions& options, boo
 /// Fails on any BuildOptions::layer_precisions that a later stage would refuse.
 void check_pins(const SimplifiedModel& model, const BuildOptions& options);
 
+/// Warns of each name from the kiln:float lines of `table` that would keep no layer out of INT8.
+void check_float_layers(const SimplifiedModel& model, const std::set<std::string>& names,
+                        const std::filesystem::path& table);
+
 /// Makes the graph INT8. The summary is of its convolutions and fully connected layers.
 Int8Summary quantize(SimplifiedModel& model, const Calibration& calibration, const BuildOptions& options);
 

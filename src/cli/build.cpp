@@ -59,9 +59,9 @@ class BuildCommand : public Command {
     calibration_.check(options_);
     check_destinations();
     const auto start = std::chrono::steady_clock::now();
-    const bool has_data = !calibration_.options.data.sources.empty();
-    const Engine engine =
-        has_data ? build_engine(files_, options_, calibration_.options) : build_engine(files_, options_);
+    const Engine engine = calibration_.calibrates(options_)
+                              ? build_engine(files_, options_, calibration_.options)
+                              : build_engine(files_, options_);
     engine.save(engine_path_);
     print_summary(engine, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     return kSuccess;

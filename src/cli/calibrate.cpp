@@ -16,8 +16,6 @@ namespace {
 class CalibrateCommand : public Command {
  public:
   Usage usage() override {
-    Argument data = data_flag(flags_.options.data);
-    data.required = true;
     Argument calib = calib_flag(build_);
     calib.help = "Take the scales from this table, and only choose what stays in floating point";
     return flags_.add_to(
@@ -26,7 +24,7 @@ class CalibrateCommand : public Command {
          {model_argument(files_),
           weights_argument(files_),
           {"-o", "TABLE", "The table to write", read_path(flags_.options.saved_table), true},
-          data,
+          data_flag(flags_.options.data),
           calib,
           key_flag(files_),
           device_flag(build_.device),
@@ -39,6 +37,8 @@ class CalibrateCommand : public Command {
   }
 
   ExitStatus run() override {
+    if (!flags_.calibrates(build_))
+      fail(Fault::kCaller, "--data is required, unless --calib gives the scales and --float-budget is 0");
     flags_.check(build_);
     require_writable_file(flags_.options.saved_table);
     const auto start = std::chrono::steady_clock::now();
@@ -61,9 +61,9 @@ class CalibrateCommand : public Command {
                          {"float_budget", flags_.options.float_budget},
                          {"int8", json_of(result.summary)}});
     }
-    print(fmt::format("Wrote {} in {:.2f} s: {} by {}, on {}\n\n{}", printable(table), seconds,
-                      plural(result.tensors, "scale"), method, plural(result.samples, "sample"),
-                      text_of(result.summary)));
+    const std::string samples = result.samples > 0 ? ", on " + plural(result.samples, "sample") : "";
+    print(fmt::format("Wrote {} in {:.2f} s: {} by {}{}\n\n{}", printable(table), seconds,
+                      plural(result.tensors, "scale"), method, samples, text_of(result.summary)));
   }
 
   ModelFiles files_;

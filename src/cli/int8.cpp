@@ -59,9 +59,13 @@ Usage CalibrationFlags::add_to(Usage usage) {
   return with_preprocessing_flags(std::move(usage), options.data.preprocessing);
 }
 
+bool CalibrationFlags::calibrates(const BuildOptions& build) const {
+  return !options.data.sources.empty() || (!build.calibration_table.empty() && options.float_budget == 0);
+}
+
 void CalibrationFlags::check(const BuildOptions& build) const {
   require_data_for_preprocessing(options.data);
-  if (options.data.sources.empty() && (!given_.empty() || !options.saved_table.empty())) {
+  if (!calibrates(build) && (!given_.empty() || !options.saved_table.empty())) {
     fail(Fault::kCaller, "{} is for calibrating, which needs --precision int8 and --data",
          given_.empty() ? "--save-calib" : given_[0]);
   }

@@ -14,6 +14,8 @@ class CalibrationFlags {
  public:
   /// `usage`, with the flags for measuring and pre-processing after its --data.
   Usage add_to(Usage usage);
+  /// Whether there is data, or a table whose choice of layers is to be dropped, which takes none.
+  bool calibrates(const BuildOptions& build) const;
   /// Fails on a flag that would have no effect.
   void check(const BuildOptions& build) const;
 

@@ -216,6 +216,33 @@ def test_a_table_with_data_keeps_its_scales_and_gains_a_choice(kiln, model, data
     assert scales_in(table).items() <= scales_in(kiln.folder / "kept").items()
 
 
+def keep_in_float(table, *layers):
+    table.write_text(table.read_text() + "".join(f"kiln:float {x}: 3f800000\n" for x in layers))
+
+
+def test_a_budget_of_0_drops_a_tables_choice_without_data(kiln, model, table):
+    plain = table.read_bytes()
+    keep_in_float(table, "conv3")
+    flags = ["--calib", table, "--float-budget", 0]
+    assert reasons_in(build_report(kiln, model, *flags[:2])) == {"conv3": "chosen"}
+    assert reasons_in(build_report(kiln, model, *flags)) == {}
+    result = kiln.call("calibrate", model, *flags, "-o", "new")
+    assert "dropping the table's kiln:float lines (1)" in result.stderr
+    assert (kiln.folder / "new").read_bytes() == plain
+    result = kiln.call("calibrate", model, *flags[:2], "-o", "new", status=2)
+    assert "--data is required" in result.stderr
+
+
+def test_a_float_line_that_keeps_no_layer_gets_a_warning(kiln, model, table):
+    build = ["build", model, "-o", "e", *CPU_INT8.flags, "--calib", table]
+    keep_in_float(table, "conv1", "conv7")
+    assert "ignoring" not in kiln.call(*build, "--output", "relu4").stderr
+    keep_in_float(table, "conv_3", "relu0")
+    warnings = kiln.call(*build).stderr
+    assert "called 'conv_3'; the nearest names are 'conv3'" in warnings
+    assert "'relu0' is no convolution" in warnings
+
+
 @pytest.mark.parametrize(
     "flags",
     [["--io", "fp16-nhwc"], ["--shape", "1x16x9x31"], ["--output", "relu4"], ["--tune"]],
@@ -283,6 +310,7 @@ def test_a_detector_calibrated_on_pictures_finds_the_same_objects(kiln, pictures
 def test_random_weights_can_be_calibrated_for_timing(kiln, pictures):
     flags = ["--random-weights", "--data", pictures, "--float-budget", 0]
     assert build_report(kiln, DEMO_CFG, *flags)["int8"]["share"] == 1
+    assert "only good for timing" in kiln.call("calibrate", DEMO_CFG, *flags, "-o", "t").stderr
 
 
 @pytest.fixture
@@ -333,7 +361,9 @@ def test_a_model_with_its_own_scales_takes_no_others(kiln, quantized_model, data
             "--precision int8 --data data.npy --method mse --percentile 99",
             "for --method percentile",
         ),
-        ("--precision int8 --data data.npy --percentile 0", "must be more than 0"),
+        ("--precision int8 --data data.npy --percentile 0", "must be from 50 to 100"),
+        ("--precision int8 --data data.npy --percentile 0.9999", "did you mean 99.99?"),
+        ("--calib model.table --float-budget 0", "--calib is for INT8"),
         ("--precision int8 --data data.npy --float-budget 20", "from 0 to 1"),
         ("--precision int8 --data data.npy --save-calib ./e", "both name"),
         ("--precision int8 --calib model.table --layer-precision conv1=int8", "can only be raised"),

@@ -257,6 +257,13 @@ def test_every_table_of_another_network_is_refused(kiln, corpus, network):
         refusal(kiln, model, path)
 
 
+@pytest.mark.parametrize(("version", "scheme"), [("5.1", "DeepStream 4"), ("7.0", "DeepStream 5")])
+def test_a_refusal_names_the_tables_own_scheme(kiln, corpus, version, scheme):
+    cfg = corpus / "models/yolo-fastest-1.1/yolo-fastest-1.1.cfg"
+    table = corpus / "calib" / f"yolov3-calibration.table.trt{version}"
+    assert f"as {scheme} YOLO counts" in refusal(kiln, cfg, table)
+
+
 def test_the_resnet10_table_is_refused_for_yolov3_within_a_second(kiln, corpus):
     def processor_seconds():
         """Unlike the clock, this does not count the tests that run beside this one."""

@@ -220,14 +220,20 @@ Scheme darknet_scheme(const Entries& entries, const Graph& model) {
   if (onnx_names == most) return yolov3_onnx_scheme(model);
   if (tensor_numbers == most) return deepstream_scheme(model, shows_division(entries) ? kOldDividing : kOld);
 
-  // The types tell these two apart, even in a table that lacks its first lines.
+  // The types tell these two apart, even in a table that lacks its first lines. Networks start alike,
+  // so the numbering that fits for longer is also that of another network's table.
   Scheme newer = deepstream_scheme(model, kDeepStream5);
   Scheme older = deepstream_scheme(model, kDeepStream4);
-  const auto contradictions = [&](const Scheme& scheme) {
-    return std::ranges::count(entries.tensors, kContradiction,
-                              [&](const Entry& entry) { return scheme.meaning_of(entry.name).kind; });
+  const auto first_contradiction = [&](const Scheme& scheme) {
+    size_t first = std::numeric_limits<size_t>::max();
+    for (const Entry& entry : entries.tensors) {
+      const std::optional<Unnamed> unnamed = Unnamed::parse(entry.name);
+      if (unnamed && scheme.meaning_of(entry.name).kind == kContradiction)
+        first = std::min(first, unnamed->position);
+    }
+    return first;
   };
-  return contradictions(older) < contradictions(newer) ? std::move(older) : std::move(newer);
+  return first_contradiction(older) > first_contradiction(newer) ? std::move(older) : std::move(newer);
 }
 
 }  // namespace kiln::tables
