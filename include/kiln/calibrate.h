@@ -26,7 +26,7 @@ KILN_API std::string_view to_string(CalibrationMethod method);
 struct CalibrationOptions {
   Data data;
   CalibrationMethod method = CalibrationMethod::kMse;
-  /// Of the magnitudes other than zero. More than 0, and at most 100.
+  /// Of the magnitudes other than zero. From 50 to 100.
   double percentile = 99.99;
   /// The largest share of the multiply-adds that may stay in floating point for the sake of accuracy. With 0,
   /// no layer's error is measured.
@@ -40,7 +40,7 @@ enum class FloatReason {
   kNoScale,      ///< The table or the model has none for its input.
   kChosen,       ///< Calibration found its error too large for its multiply-adds.
   kPinned,       ///< By BuildOptions::layer_precisions.
-  kUnsuitable,   ///< It decodes boxes from a softmax, or its weights are not finite.
+  kUnsuitable,   ///< It decodes boxes, or its weights are not finite.
   kUnsupported,  ///< There is no INT8 kernel for it.
 };
 
@@ -73,7 +73,7 @@ struct CalibrationReport {
 /// Measures each tensor's range, and then chooses the layers that stay in floating point. With
 /// BuildOptions::calibration_table it takes that table's scales, and only chooses. Of the other options,
 /// `device`, `shapes`, `outputs` and `random_weights` shape the table. A GPU that is only built for leaves
-/// the work to the CPU.
+/// the work to the CPU. With a table and a float budget of 0 it needs no data.
 KILN_API CalibrationReport calibrate(const ModelFiles& files, const BuildOptions& options,
                                      const CalibrationOptions& calibration);
 
