@@ -32,7 +32,8 @@ def test_another_device(kiln, built_for, device):
 
     result = kiln.call("run", "a.engine", "--input", "x.npy", "--save", "out", "--device", device)
     (line,) = result.stderr.splitlines()
-    assert "the engine was built for" in line and "planning it for" in line
+    assert "the engine was built for" in line
+    assert "planning it for" in line
     expected = kiln.run(kiln.build([model], CPU_FP32), inputs, CPU_FP32)["conv2"]
     assert relative_l2(np.load(kiln.folder / "out" / "conv2.npy"), expected) < 2e-3
     assert (kiln.folder / "a.engine").read_bytes() == stored

@@ -60,13 +60,15 @@ TEST(Dequantize, NamesOperandsThatDoNotFit) {
 }
 
 TEST(FakeQuantize, GivesTheNearestOfItsNumbers) {
-  EXPECT_EQ(to_vector<float>(result_of(FakeQuantize{{0.5F, -100}}, {floats({5}, {-20, -0.25F, 0.3F, 0.75F, 200})})),
-            (std::vector<float>{-14, 0, 0.5F, 1, 113.5F}));
+  EXPECT_EQ(
+      to_vector<float>(result_of(FakeQuantize{{0.5F, -100}}, {floats({5}, {-20, -0.25F, 0.3F, 0.75F, 200})})),
+      (std::vector<float>{-14, 0, 0.5F, 1, 113.5F}));
 }
 
 TEST(FakeQuantize, RefusesAGridThatKernelsCannotUse) {
   for (const float scale : {0.0F, -1.0F, 1e-40F, kInfinity, std::nanf("")})
-    EXPECT_TRUE(fails_with([&] { result_of(FakeQuantize{{scale}}, {number(1.0F)}); }, "not a positive number"));
+    EXPECT_TRUE(
+        fails_with([&] { result_of(FakeQuantize{{scale}}, {number(1.0F)}); }, "not a positive number"));
   EXPECT_TRUE(fails_with([] { Op::make("FakeQuantize", {{"zero_point", int64_t{128}}}); }, "outside INT8"));
 }
 

@@ -48,9 +48,7 @@ class Table : public ::testing::Test {
   void import(std::string_view text) {
     model = import_model(folder.write("model", text), {}, MissingWeights::kZeros).graph;
   }
-  Calibration read(std::string_view text) const {
-    return read_table(folder.write("a.table", text), model);
-  }
+  Calibration read(std::string_view text) const { return read_table(folder.write("a.table", text), model); }
   Scales scales(std::string_view text) const { return read(text).scales; }
   ::testing::AssertionResult refuses(std::string_view text, std::string_view part) const {
     return fails_with([&] { read(text); }, part);
