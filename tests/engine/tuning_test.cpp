@@ -47,7 +47,7 @@ TEST(TimingCache, ReadsVersionOne) {
 }
 
 TEST(TimingCache, RefusesOtherFiles) {
-  const auto parsing = [](std::string text) { return [text] { TimingCache::parse(text); }; };
+  const auto parsing = [](const std::string& text) { return [text] { TimingCache::parse(text); }; };
   EXPECT_TRUE(fails_with(parsing("{}"), "not a Tensorkiln timing cache"));
   EXPECT_TRUE(fails_with(parsing(R"({"tensorkiln_timing_cache": 2})"), "has version 2"));
   EXPECT_TRUE(fails_with(parsing(R"({"tensorkiln_timing_cache": 1, "targets": [)"), "damaged"));
