@@ -46,4 +46,18 @@ void for_each_line(const Run& run, int64_t lines, int64_t line_elements, const B
   });
 }
 
+/// The sizes of a Pool step, and the divisors of its averages.
+struct PoolLayer {
+  const Pool& op;
+  Geometry geometry;
+  int64_t channels;
+  std::vector<float> counted_rows = counted_taps(op, geometry.height());
+  std::vector<float> counted_columns = counted_taps(op, geometry.width());
+
+  explicit PoolLayer(const Step& step)
+      : op(*step.op.as<Pool>()),
+        geometry(op.geometry(step.input_shape(0))),
+        channels(step.input_shape(0)[1]) {}
+};
+
 }  // namespace kiln::cpu

@@ -75,31 +75,20 @@ class PoolKernel final : public Kernel {
     return channels_last_offer(step);
   }
 
-  explicit PoolKernel(const Step& step)
-      : op_(*step.op.as<Pool>()),
-        geometry_(op_.geometry(step.input_shape(0))),
-        channels_(step.input_shape(0)[1]),
-        input_(step.inputs[0]),
-        output_(step.outputs[0]),
-        counted_rows_(counted_taps(op_, geometry_.height())),
-        counted_columns_(counted_taps(op_, geometry_.width())) {}
+  explicit PoolKernel(const Step& step) : pool_(step), input_(step.inputs[0]), output_(step.outputs[0]) {}
 
   void run(const Run& run) const override {
-    for_each_window_row(run, geometry_, {output_.samples(run), channels_}, input_.in(run), {output_.in(run)},
-                        [&](const WindowRow& row, int64_t y, int64_t /*first_tap*/) {
-                          if (op_.kind == PoolKind::kMax) return simd().max_pool(row);
-                          simd().average_pool(row, counted_rows_[y], counted_columns_.data());
+    for_each_window_row(run, pool_.geometry, {output_.samples(run), pool_.channels}, input_.in(run),
+                        {output_.in(run)}, [&](const WindowRow& row, int64_t y, int64_t /*first_tap*/) {
+                          if (pool_.op.kind == PoolKind::kMax) return simd().max_pool(row);
+                          simd().average_pool(row, pool_.counted_rows[y], pool_.counted_columns.data());
                         });
   }
 
  private:
-  const Pool& op_;
-  Geometry geometry_;
-  int64_t channels_;
+  PoolLayer pool_;
   Pixels input_;
   Pixels output_;
-  std::vector<float> counted_rows_;
-  std::vector<float> counted_columns_;
 };
 
 class ResizeKernel final : public Kernel {

@@ -147,16 +147,12 @@ class PoolKernel final : public Int8Kernel {
   }
 
   explicit PoolKernel(const Step& step)
-      : op_(*step.op.as<Pool>()),
-        geometry_(op_.geometry(step.input_shape(0))),
-        channels_(step.input_shape(0)[1]),
+      : pool_(step),
         input_(step.inputs[0]),
         output_(step.outputs[0]),
-        only_selects_(op_.kind == PoolKind::kMax &&
+        only_selects_(pool_.op.kind == PoolKind::kMax &&
                       step.inputs[0].quantization == step.outputs[0].quantization),
-        bands_(geometry_, channels_),
-        counted_rows_(counted_taps(op_, geometry_.height())),
-        counted_columns_(counted_taps(op_, geometry_.width())) {}
+        bands_(pool_.geometry, pool_.channels) {}
 
   Footprint footprint() const override { return {.scratch = only_selects_ ? 0 : bands_.scratch_floats()}; }
 
@@ -166,10 +162,10 @@ class PoolKernel final : public Int8Kernel {
     if (only_selects_) return select(run, x.as<int8_t>(), y.as<int8_t>());
     bands_.for_each(run, loops(), output_.samples(run), x.as<int8_t>(), x.quantization,
                     [&](const WindowRow& row, const FloatBands::Line& line) {
-                      if (op_.kind == PoolKind::kMax) {
+                      if (pool_.op.kind == PoolKind::kMax) {
                         simd().max_pool(row);
                       } else {
-                        simd().average_pool(row, counted_rows_[line.y], counted_columns_.data());
+                        simd().average_pool(row, pool_.counted_rows[line.y], pool_.counted_columns.data());
                       }
                       convert({row.horizontal.output, row.channels}, as_reals(row.results.output),
                               from(y, line.first_pixel, line.channels.first));
@@ -178,9 +174,9 @@ class PoolKernel final : public Int8Kernel {
 
  private:
   void select(const Run& run, Bytes image, Matrix<int8_t> output) const {
-    const WindowAxis& h = geometry_.height();
-    const WindowAxis& w = geometry_.width();
-    for_each_line(run, output_.samples(run) * h.output, w.output * channels_, [&](int64_t line) {
+    const WindowAxis& h = pool_.geometry.height();
+    const WindowAxis& w = pool_.geometry.width();
+    for_each_line(run, output_.samples(run) * h.output, w.output * pool_.channels, [&](int64_t line) {
       const Range rows = taps_inside(h, line % h.output);
       const int64_t top = line / h.output * h.input + h.position(line % h.output, rows.first);
       for (int64_t x = 0; x < w.output; ++x) {
@@ -188,20 +184,16 @@ class PoolKernel final : public Int8Kernel {
         const int64_t corner =
             rows.count * columns.count > 0 ? top * w.input + w.position(x, columns.first) : 0;
         const Bytes window = {image.at(corner), h.dilation * w.input * image.pitch, w.dilation * image.pitch};
-        loops().maximum(channels_, {rows.count, columns.count}, window, output.at(line * w.output + x));
+        loops().maximum(pool_.channels, {rows.count, columns.count}, window, output.at(line * w.output + x));
       }
     });
   }
 
-  const Pool& op_;
-  Geometry geometry_;
-  int64_t channels_;
+  PoolLayer pool_;
   RealPixels input_;
   RealPixels output_;
   bool only_selects_;
   FloatBands bands_;
-  std::vector<float> counted_rows_;
-  std::vector<float> counted_columns_;
 };
 
 /// The mean of all pixels.
