@@ -1,1 +1,5 @@
 kiln_add_test(vision SOURCES vision_test.cpp USES kiln_vision)
+
+foreach(folder config decoders engines frames results streams)
+  add_subdirectory(${folder})
+endforeach()
