@@ -7,8 +7,7 @@
 #include <optional>
 #include <set>
 
-#include "kiln/build.h"
-#include "kiln/data.h"
+#include "kiln/config.h"
 #include "vision/plugin_api.h"
 
 namespace kiln {
@@ -126,5 +125,7 @@ struct InferConfig {
 /// Fails, with the file and line, on what nvinfer would refuse. Logs each key that has no effect. It opens no
 /// file that the config names.
 KILN_PLUGIN_API InferConfig read_infer_config(const std::filesystem::path& path);
+
+const InferConfig& settings_of(const Config& config);
 
 }  // namespace kiln
