@@ -21,11 +21,11 @@ COMPILE = cmake --build build --parallel $(JOBS)
 INSTALL_SYSTEM = scripts/install-system-packages
 INSTALL_PYTHON = PYTHON=$(PYTHON) scripts/install-python-packages $(VENV)
 
-.PHONY: all demo test lint format fuzz bench-cpu bench-gpu stock clean help kiln test-programs
+.PHONY: all demo test lint format fuzz bench-cpu bench-gpu stock yolo clean help kiln test-programs
 # The targets share one build folder and one package manager. Ninja is parallel by itself.
 .NOTPARALLEL:
 
-all: ## Build build/bin/kiln and build/lib/libtensorkiln.so; installs nothing
+all: ## Build build/bin/kiln, and the library and GStreamer plugin in build/lib; installs nothing
 	$(CONFIGURE)
 	$(COMPILE)
 
@@ -78,6 +78,11 @@ stock: kiln ## Export five published models, and check kiln against ONNX Runtime
 	@$(INSTALL_PYTHON) requirements-stock.txt
 	$(VENV)/bin/python bench/stock_exports.py --kiln $(KILN) $(STOCK_FLAGS)
 
+yolo: VENV := build/stock-venv
+yolo: kiln ## Train a YOLO11n for a few minutes, and check kiln against ultralytics on it
+	@$(INSTALL_PYTHON) requirements-stock.txt
+	$(VENV)/bin/python bench/trained_yolo.py --kiln $(KILN) $(YOLO_FLAGS)
+
 clean: ## Remove everything that was built or installed into build/
 	rm -rf build
 
@@ -85,11 +90,11 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
 
 kiln:
-	@$(INSTALL_SYSTEM) build python
+	@$(INSTALL_SYSTEM) build video python
 	$(CONFIGURE)
-	$(COMPILE) --target kiln
+	$(COMPILE) --target kiln gstreamer
 
 test-programs:
-	@$(INSTALL_SYSTEM) build test python
+	@$(INSTALL_SYSTEM) build video test python
 	$(CONFIGURE) -DKILN_BUILD_TESTS=ON
 	$(COMPILE)

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -49,6 +50,14 @@ class Kiln:
 
     def run(self, engine: Path, *flags: str) -> None:
         self._call("run", str(engine), *flags)
+
+    def calibrate(self, model: Path, pictures: Path, table: Path, *flags: str) -> None:
+        self._call("calibrate", str(model), "--data", str(pictures), "-o", str(table), *flags)
+
+    def detect(self, pictures: Path, *arguments: str) -> dict[str, list[dict[str, Any]]]:
+        """Return the objects by the name of their picture."""
+        results = json.loads(self._call("detect", *arguments, "--data", str(pictures), "--json"))
+        return {Path(result["file"]).name: result["objects"] for result in results}
 
     def median_ms(self, engine: Path, *flags: str) -> float:
         return float(json.loads(self._call("bench", str(engine), "--json", *flags))["median_ms"])
