@@ -22,9 +22,10 @@ class KILN_API Config {
 
   /// Absolute paths; empty if the config names only an engine.
   const ModelFiles& model_files() const;
-  /// What obtain_engine() builds with.
+  /// For calibrating: the precision is the one asked for, and there is no table. It reads the model.
   BuildOptions build_options() const;
-  const Preprocessing& preprocessing() const;
+  /// DeepStream 4's scale of 1 for a Darknet model is given as 1/255, with a note.
+  Preprocessing preprocessing() const;
 
   /// For the library's own use; see load().
   explicit Config(std::shared_ptr<const InferConfig> settings);
@@ -38,12 +39,26 @@ class KILN_API Config {
 /// `device` is as in BuildOptions; the empty one is the config's own.
 KILN_API Engine obtain_engine(const Config& config, const std::string& device = {});
 
+struct EngineUpdate {
+  Engine engine;
+  std::filesystem::path file;
+  /// False if the file was up to date.
+  bool was_built = false;
+};
+
+/// Prepares the file that obtain_engine() will load, or else `file`. Unlike that, it also rebuilds an engine
+/// that is for another device or release, or a larger batch. It overwrites nothing but an engine.
+KILN_API EngineUpdate update_engine(const Config& config, const std::string& device = {},
+                                    const std::filesystem::path& file = {});
+
 struct ConfigReport {
   struct Setting {
     std::string group;
     std::string key;
     /// As it takes effect, which may not be as it is written. A secret is not shown.
     std::string value;
+    /// What a code stands for, such as "FP16".
+    std::string meaning;
     /// The line that sets it, from 1; 0 for a default.
     int line = 0;
   };

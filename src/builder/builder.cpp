@@ -9,6 +9,7 @@
 #include "builder/describe.h"
 #include "builder/input_shapes.h"
 #include "builder/precisions.h"
+#include "builder/recipe.h"
 #include "builder/sizes/fit.h"
 #include "engine/counted_outputs.h"
 #include "engine/engine_state.h"
@@ -23,42 +24,10 @@ namespace {
 
 using nlohmann::json;
 
-const char* name_of(Precision precision) {
-  return precision == Precision::kInt8 ? "int8" : precision == Precision::kFp16 ? "fp16" : "fp32";
-}
-
-json make_recipe(const ImportedModel& model, const BuildOptions& options, const std::vector<Shape>& shapes,
-                 const Target& target) {
-  json recipe = {{"tensorkiln", version()},
-                 {"model_hash", model.model_hash},
-                 {"random_weights", model.has_random_weights},
-                 {"target", target.name()},
-                 {"precision", name_of(options.precision)},
-                 {"io", options.io == IoFormat::kFp16Nhwc ? "fp16-nhwc" : "model"},
-                 {"shapes", json::object()},
-                 {"outputs", options.outputs}};
-  for (size_t i = 0; i < shapes.size(); ++i) recipe["shapes"][model.graph.inputs[i].name] = shapes[i];
-  if (!model.weights_hash.empty()) recipe["weights_hash"] = model.weights_hash;
-  if (const auto labels = model.graph.metadata.find("labels"); labels != model.graph.metadata.end()) {
-    recipe["labels_hash"] = content_hash(labels->second);
-  }
-  if (target.gpu) {
-    recipe["multiprocessors"] = target.gpu->multiprocessors;
-    recipe["nvrtc"] = cuda::compiler_version();
-  }
-  for (const auto& [layer, precision] : options.layer_precisions)
-    recipe["layer_precisions"][layer] = name_of(precision);
-  if (options.workspace_bytes) recipe["workspace"] = *options.workspace_bytes;
-  return recipe;
-}
-
 void add_calibration(json& recipe, const Calibration& calibration, const Int8Summary& summary) {
-  // Of the scales under the model's names: a table's line ends, header and naming scheme change no engine.
-  recipe["table_hash"] = table_hash(calibration);
+  add_table(recipe, calibration);
   for (const auto& [layer, reason] : summary.float_layers) recipe["float_layers"][layer] = to_string(reason);
 }
-
-std::string text_of(const json& value) { return value.dump(-1, ' ', false, json::error_handler_t::replace); }
 
 std::filesystem::path timing_cache_path(const BuildOptions& options) {
   if (!options.timing_cache.empty()) return options.timing_cache;
@@ -136,8 +105,8 @@ class Build {
     start(std::move(model));
   }
 
-  Build(ImportedModel model, const BuildOptions& options)
-      : device_(find_build_device(options.device)), options_(options) {
+  Build(ImportedModel model, const BuildOptions& options, std::optional<Calibration> table)
+      : device_(find_build_device(options.device)), options_(options), calibration_(std::move(table)) {
     start(std::move(model));
   }
 
@@ -190,7 +159,8 @@ class Build {
     std::set<std::string> float_layers = calibration_ ? calibration_->float_layers : std::set<std::string>();
     std::erase_if(float_layers,
                   [&](const std::string& name) { return whole.contains(name) && !part.contains(name); });
-    recipe_ = make_recipe(model, options_, shapes, device_.target);
+    recipe_ = network_recipe(model, options_, shapes);
+    add_maker(recipe_, device_.target);
     fit_ports(graph, shapes);
     LayerNames names(graph);
     simplify(graph);
@@ -228,8 +198,8 @@ void fit_ports(Graph& graph, const std::vector<Shape>& shapes) {
   bound_outputs(graph);
 }
 
-Engine build_engine(ImportedModel model, const BuildOptions& options) {
-  return Build(std::move(model), options).engine();
+Engine build_engine(ImportedModel model, const BuildOptions& options, std::optional<Calibration> table) {
+  return Build(std::move(model), options, std::move(table)).engine();
 }
 
 Engine build_engine(const ModelFiles& files, const BuildOptions& options) {

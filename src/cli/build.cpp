@@ -1,6 +1,7 @@
 // kiln build: a model becomes an engine file.
 #include "kiln/build.h"
 
+#include <algorithm>
 #include <chrono>
 
 #include "cli/arguments.h"
@@ -10,6 +11,7 @@
 #include "cli/int8.h"
 #include "cli/results.h"
 #include "cli/text.h"
+#include "kiln/config.h"
 
 namespace kiln::cli {
 namespace {
@@ -19,16 +21,21 @@ namespace fs = std::filesystem;
 class BuildCommand : public Command {
  public:
   Usage usage() override {
+    Argument model = model_argument(files_);
+    model.required = false;
     Argument device = device_flag(options_.device);
     device.help = "auto (default), cpu, cuda, cuda:N, or a kind of GPU such as sm_90";
     Argument data = data_flag(calibration_.options.data);
     data.help = "Calibrate for INT8 on these pictures or .npy files, or folders of them";
-    return calibration_.add_to(
+    Usage usage = calibration_.add_to(
         {"build",
          "Turn a model into an engine file",
-         {model_argument(files_),
+         {model,
           weights_argument(files_),
-          {"-o", "ENGINE", "The engine file to write", read_path(engine_path_), true},
+          {"-o", "ENGINE", "The engine file to write (default: where --config keeps it)",
+           read_path(engine_path_)},
+          {"--config", "CONFIG", "Take the model and every option from an nvinfer config",
+           read_path(config_path_)},
           key_flag(files_),
           device,
           precision_flag(options_),
@@ -52,22 +59,49 @@ class BuildCommand : public Command {
           "kiln build yolov4.cfg yolov4.weights -o yolov4.engine --shape 1x3x544x960",
           "kiln build yolov4.cfg yolov4.weights -o yolov4.engine --precision int8 --data photos",
           "kiln build resnet10.prototxt resnet10.caffemodel -o resnet10.engine",
-          "kiln build dashcamnet.etlt --key tlt_encode -o dashcamnet.engine"}});
+          "kiln build dashcamnet.etlt --key tlt_encode -o dashcamnet.engine",
+          "kiln build --config config_infer_primary.txt"}});
+    for (Argument& argument : usage.arguments) argument = recorded(std::move(argument), given_);
+    return usage;
   }
 
   ExitStatus run() override {
-    calibration_.check(options_);
-    check_destinations();
-    const auto start = std::chrono::steady_clock::now();
-    const Engine engine = calibration_.calibrates(options_)
-                              ? build_engine(files_, options_, calibration_.options)
-                              : build_engine(files_, options_);
-    engine.save(engine_path_);
-    print_summary(engine, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    start_ = std::chrono::steady_clock::now();
+    if (config_path_.empty()) {
+      build_model();
+    } else {
+      build_config();
+    }
     return kSuccess;
   }
 
  private:
+  void build_model() {
+    if (files_.model.empty())
+      fail(Fault::kCaller, "MODEL is required, or --config (see 'kiln build --help')");
+    if (engine_path_.empty()) fail(Fault::kCaller, "-o is required (see 'kiln build --help')");
+    calibration_.check(options_);
+    check_destinations();
+    const Engine engine = calibration_.calibrates(options_)
+                              ? build_engine(files_, options_, calibration_.options)
+                              : build_engine(files_, options_);
+    engine.save(engine_path_);
+    print_summary(engine, true);
+  }
+
+  void build_config() {
+    for (const std::string& name : given_) {
+      if (name != "--config" && name != "-o" && name != "--device" && name != "--json")
+        fail(Fault::kCaller, "{} does not go with --config, which names the model and its options", name);
+    }
+    if (!engine_path_.empty()) require_writable_file(engine_path_);
+    const bool has_device = std::ranges::count(given_, "--device") > 0;
+    const EngineUpdate update =
+        update_engine(Config::load(config_path_), has_device ? options_.device : "", engine_path_);
+    engine_path_ = update.file;
+    print_summary(update.engine, update.was_built);
+  }
+
   void check_destinations() const {
     std::vector<fs::path> sources = {files_.model, files_.weights,
                                      fs::path(files_.model).replace_extension(".names"),
@@ -94,7 +128,8 @@ class BuildCommand : public Command {
     }
   }
 
-  void print_summary(const Engine& engine, double seconds) const {
+  void print_summary(const Engine& engine, bool was_built) const {
+    const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
     const Description description = engine.describe();
     const uintmax_t bytes = fs::is_regular_file(engine_path_) ? fs::file_size(engine_path_) : 0;
     const std::optional<Int8Summary> int8 = summarize_int8(engine);
@@ -105,12 +140,16 @@ class BuildCommand : public Command {
                      {"inputs", json_of(description.inputs)},
                      {"outputs", json_of(description.outputs)},
                      {"recipe", Json::parse(description.recipe)}};
+      if (!config_path_.empty()) result["built"] = was_built;
       if (int8) result["int8"] = json_of(*int8);
       return print_json(result);
     }
-    print(fmt::format("Built {} in {:.2f} s: {}, {}\n\n{}", printable(engine_path_.string()), seconds,
-                      plural(std::ssize(description.layers), "layer"), format_bytes(bytes),
-                      inputs_and_outputs_table(description.inputs, description.outputs)));
+    const std::string name = printable(engine_path_.string());
+    print(
+        fmt::format("{}: {}, {}\n\n{}",
+                    was_built ? fmt::format("Built {} in {:.2f} s", name, seconds) : name + " is up to date",
+                    plural(std::ssize(description.layers), "layer"), format_bytes(bytes),
+                    inputs_and_outputs_table(description.inputs, description.outputs)));
     if (int8) print('\n' + text_of(*int8));
   }
 
@@ -118,7 +157,10 @@ class BuildCommand : public Command {
   BuildOptions options_;
   CalibrationFlags calibration_;
   fs::path engine_path_;
+  fs::path config_path_;
   bool json_ = false;
+  std::vector<std::string> given_;
+  std::chrono::steady_clock::time_point start_;
 };
 
 }  // namespace
