@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "kiln/config.h"
 #include "kiln/data.h"
 #include "kiln/engine.h"
 #include "kiln/image.h"
@@ -20,6 +21,14 @@ struct Box {
   float y2 = 0;
 };
 
+/// How likely each part of an object's box is to show the object. It is stretched over the box.
+struct Mask {
+  int width = 0;
+  int height = 0;
+  /// Row by row, from 0 to 1.
+  std::vector<float> values;
+};
+
 struct Detection {
   int class_id = 0;
   /// From 0 to 1.
@@ -27,6 +36,8 @@ struct Detection {
   Box box;
   /// The class's name, or "class 7" if it has none.
   std::string label;
+  /// Null unless the network gives masks.
+  std::shared_ptr<const Mask> mask;
 };
 
 struct DetectorOptions {
@@ -41,15 +52,23 @@ struct DetectorOptions {
   ContextOptions context;
   /// Boxes are in the picture's own pixels, however it is resized.
   Preprocessing preprocessing;
+  /// What the outputs mean: one of the built-in parser names of nvinfer, such as "NvDsInferParseYolo". By
+  /// default the network is recognised by its outputs.
+  std::string parser;
 };
 
 class DetectorState;
 
-/// Finds objects in pictures, with an engine that was built from a Darknet YOLO model. It has a Context of
-/// its own: use it from one thread at a time.
+/// Finds objects in pictures. Use it from one thread at a time.
+///
+/// A classifier gives one object that covers the picture, with the class and score of its first answer and
+/// the labels of all. A segmentation network gives an object with a mask for each class that it sees.
 class KILN_API Detector {
  public:
   explicit Detector(const Engine& engine, const DetectorOptions& options = {});
+  /// With the config's engine, which is loaded or built, and its pre- and post-processing. A device other
+  /// than "auto" takes the place of the config's.
+  explicit Detector(const Config& config, const ContextOptions& options = {});
   Detector(Detector&&) noexcept;
   Detector& operator=(Detector&&) noexcept;
   ~Detector();
@@ -59,6 +78,7 @@ class KILN_API Detector {
   /// The same for any number of pictures, in batches as large as the engine allows.
   std::vector<std::vector<Detection>> detect(std::span<const Image> images);
 
+  const Engine& engine() const;
   /// As Context::device_name().
   std::string device_name() const;
 
@@ -69,7 +89,7 @@ class KILN_API Detector {
 /// Reads class names from a text file, one to a line.
 KILN_API std::vector<std::string> load_labels(const std::filesystem::path& path);
 
-/// Draws each box in its class's colour, with its label and score.
+/// Draws each box and mask in its class's colour, with its label and score.
 KILN_API void draw_detections(Image& image, std::span<const Detection> detections);
 
 }  // namespace kiln

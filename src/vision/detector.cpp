@@ -1,130 +1,90 @@
-#include "base/tensor.h"
-#include "image/picture_input.h"
+#include <cmath>
+
+#include "base/thread_pool.h"
 #include "kiln/detect.h"
-#include "vision/labels.h"
-#include "vision/suppression.h"
-#include "vision/yolo.h"
+#include "vision/engines/engine_store.h"
+#include "vision/results/detections.h"
+#include "vision/results/geometry.h"
+#include "vision/results/interpreter.h"
 
 namespace kiln {
 namespace {
 
-DetectorOptions checked(DetectorOptions options) {
+/// The options, as a config would put them.
+InferConfig config_of(const DetectorOptions& options) {
   for (const auto& [name, value] :
        {std::pair("threshold", options.threshold), {"nms_iou", options.nms_iou}}) {
     if (!(value >= 0 && value <= 1)) fail(Fault::kCaller, "'{}' must be from 0 to 1, not {}", name, value);
   }
-  return options;
-}
-
-AxisOrder axis_order_of(const Engine& engine) {
-  const bool moved = std::ranges::any_of(engine.inputs(), &TensorInfo::is_moved_to_nhwc);
-  return moved ? AxisOrder::kNhwc : AxisOrder::kNchw;
-}
-
-YoloDecoder make_decoder(const Engine& engine, AxisOrder order) {
-  const auto heads = engine.metadata().find("yolo_heads");
-  if (heads == engine.metadata().end()) {
-    fail(
-        "detection needs a Darknet model with [yolo] or [region] sections; 'kiln run' gives any model's "
-        "outputs");
-  }
-  const std::vector<TensorInfo>& inputs = engine.inputs();
-  if (inputs.size() != 1 || inputs[0].shape.size() != 4 || !is_float(inputs[0].type)) {
-    fail("detection needs a model whose only input is a floating-point picture");
-  }
-  const SampleLayout input(inputs[0].shape, order);
-  if (input.channels != 1 && input.channels != Image::kChannels) {
-    fail("the input '{}' has {} channels, but a picture has 1 or 3", inputs[0].name, input.channels);
-  }
-  return {heads->second, input, engine.outputs(), order};
-}
-
-std::vector<std::string> labels_in(const Engine& engine) {
-  const auto labels = engine.metadata().find("labels");
-  return parse_labels(labels != engine.metadata().end() ? labels->second : "");
-}
-
-Box in_pixels(const Box& box, const Image& image, const SampleLayout& input, const PlacedPicture& placed,
-              bool clip) {
-  const auto scale = [&](float of_input, int64_t input_size, const PlacedSide& side, int size) {
-    const auto of_picture = static_cast<float>((double{of_input} * input_size - side.start) / side.size);
-    return (clip ? std::clamp(of_picture, 0.0F, 1.0F) : of_picture) * size;
-  };
-  const auto x = [&](float fraction) { return scale(fraction, input.width, placed.across, image.width()); };
-  const auto y = [&](float fraction) { return scale(fraction, input.height, placed.down, image.height()); };
-  return {x(box.x1), y(box.y1), x(box.x2), y(box.y2)};
+  return {.preprocessing = options.preprocessing,
+          .results = {.parser_name = options.parser,
+                      // A config's threshold is the lowest score that counts.
+                      .all_classes = {.pre_cluster_threshold = std::nextafter(options.threshold, INFINITY),
+                                      .nms_iou = options.nms_iou},
+                      .clips_to_frame = options.clip,
+                      .outputs_instance_masks = true,
+                      .classifier_threshold = options.threshold,
+                      .segmentation_threshold = options.threshold}};
 }
 
 }  // namespace
 
 class DetectorState {
  public:
-  DetectorState(const Engine& engine, const DetectorOptions& options)
-      : options_(checked(options)),
-        order_(axis_order_of(engine)),
-        decoder_(make_decoder(engine, order_)),
-        labels_(complete_labels(options.labels.empty() ? labels_in(engine) : options.labels,
-                                decoder_.class_count())),
-        input_info_(engine.inputs()[0]),
-        transform_(picture_input(input_info_, options.preprocessing, engine.metadata()).transform),
-        context_(engine, options.context),
-        pool_(options.context.threads),
-        outputs_(engine.outputs().size()) {}
+  DetectorState(const Engine& engine, const InferConfig& config, const InterpreterOptions& options,
+                const ContextOptions& context)
+      : engine_(engine),
+        interpreter_(engine, config, options),
+        runner_(create_frame_runner(engine, interpreter_.input_order(), context)),
+        pool_(context.threads) {}
 
-  std::string device_name() const { return context_.device_name(); }
+  const Engine& engine() const { return engine_; }
+  std::string device_name() const { return runner_->device_name(); }
 
   std::vector<std::vector<Detection>> detect(std::span<const Image> images) {
+    std::vector<FrameJob> jobs;
     for (const Image& image : images) {
       if (!image) fail(Fault::kCaller, "there is no picture to detect objects in");
+      jobs.push_back(interpreter_.job_for(frame_of(image), {0, 0, image.width(), image.height()}));
     }
-    std::vector<std::vector<Detection>> results(images.size());
-    const size_t max_batch = input_info_.shape[0];
-    for (size_t first = 0; first < images.size(); first += max_batch) {
-      const std::span<const Image> batch = images.subspan(first, std::min(max_batch, images.size() - first));
-      run_network(batch);
+    std::vector<std::vector<Detection>> results(jobs.size());
+    const size_t max_batch = engine_.max_batch();
+    for (size_t first = 0; first < jobs.size(); first += max_batch) {
+      const auto batch = std::span(jobs).subspan(first, std::min(max_batch, jobs.size() - first));
+      const std::vector<SampleOutputs> outputs = runner_->run(batch);
       pool_.for_each(std::ssize(batch), [&](int64_t sample, int /*thread*/) {
-        results[first + sample] = read_objects(sample, batch[sample]);
+        results[first + sample] = detections_of(interpreter_.interpret(batch[sample], outputs[sample]),
+                                                box_of(batch[sample].crop), interpreter_.class_names());
       });
     }
     return results;
   }
 
  private:
-  void run_network(std::span<const Image> batch) {
-    Shape shape = input_info_.shape;
-    if (input_info_.batch_axis) shape[0] = std::ssize(batch);  // Otherwise the spare samples run too.
-    if (input_.shape() != shape) input_ = Tensor(input_info_.type, shape);
-    preprocess(batch, input_, order_, pool_, transform_);
-    context_.run(std::span(&input_, 1), outputs_);
-  }
-
-  std::vector<Detection> read_objects(int64_t sample, const Image& image) const {
-    const SampleLayout input(input_info_.shape, order_);
-    const PlacedPicture placed = place_picture(image, input, transform_);
-    std::vector<Detection> objects;
-    for (const Candidate& candidate :
-         suppress_overlaps(decoder_.decode(outputs_, sample, options_.threshold), options_.nms_iou)) {
-      const Box box = in_pixels(candidate.box, image, input, placed, options_.clip);
-      if (box.x1 >= box.x2 || box.y1 >= box.y2) continue;  // All of it was outside the picture.
-      objects.push_back({candidate.class_id, candidate.score, box, labels_[candidate.class_id]});
-    }
-    return objects;
-  }
-
-  DetectorOptions options_;
-  AxisOrder order_;
-  YoloDecoder decoder_;
-  std::vector<std::string> labels_;
-  TensorInfo input_info_;
-  PictureTransform transform_;
-  Context context_;
+  Engine engine_;
+  Interpreter interpreter_;
+  std::unique_ptr<FrameRunner> runner_;
   ThreadPool pool_;
-  Tensor input_;
-  std::vector<Tensor> outputs_;
 };
 
 Detector::Detector(const Engine& engine, const DetectorOptions& options)
-    : state_(std::make_unique<DetectorState>(engine, options)) {}
+    : state_(std::make_unique<DetectorState>(engine, config_of(options),
+                                             InterpreterOptions{Conventions::kModel, options.labels},
+                                             options.context)) {}
+
+Detector::Detector(const Config& config, const ContextOptions& options) {
+  InferConfig settings = settings_of(config);
+  with_subject(settings.path.string(), [&] {
+    if (settings.results.type == NetworkType::kOther) {
+      fail("network-type=100 leaves the outputs unread, so there is nothing to detect");
+    }
+    if (options.device != "auto") settings.engine.device = options.device;
+    settings.results.outputs_tensors = false;
+    const ObtainedEngine obtained = obtain_engine(settings.engine);
+    state_ = std::make_unique<DetectorState>(obtained.engine, settings, InterpreterOptions(),
+                                             ContextOptions{obtained.device, options.threads});
+  });
+}
 
 Detector::Detector(Detector&&) noexcept = default;
 Detector& Detector::operator=(Detector&&) noexcept = default;
@@ -137,6 +97,8 @@ std::vector<Detection> Detector::detect(const Image& image) {
 std::vector<std::vector<Detection>> Detector::detect(std::span<const Image> images) {
   return state_->detect(images);
 }
+
+const Engine& Detector::engine() const { return state_->engine(); }
 
 std::string Detector::device_name() const { return state_->device_name(); }
 

@@ -8,8 +8,6 @@ namespace kiln {
 
 /// Its box is in the frame's pixels.
 struct FoundObject : Detection {
-  /// It covers the box.
-  std::shared_ptr<const InstanceMask> mask;
   std::optional<Color> border_color;
   std::optional<Color> background_color;
 };
@@ -31,6 +29,8 @@ struct ClassMap {
   std::vector<int32_t> classes;
   /// What the grid covers, in the frame's pixels. Letterboxed, it passes the frame's edges.
   Box box;
+  /// The best score in each cell. Empty if the network gives only classes.
+  std::vector<float> scores;
 };
 
 struct NamedTensor {
