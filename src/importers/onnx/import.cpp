@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "graph/size_checks.h"
+#include "importers/onnx/class_names.h"
 #include "importers/onnx/convert.h"
 #include "importers/onnx/functions.h"
 #include "onnx/schema.pb.h"
@@ -88,8 +89,16 @@ ImportedModel read_model(const ModelSource& source) {
     check_operators(model.graph());
     TensorReader tensors(source.path.parent_path());
     Graph graph = convert_graph(model.graph(), standard_opset(model, source.path), tensors);
-    for (const schema::Entry& entry : model.metadata_props())
+    for (const schema::Entry& entry : model.metadata_props()) {
       graph.metadata["onnx." + entry.key()] = entry.value();
+      if (entry.key() != "names") continue;
+      if (const std::optional<std::string> labels = parse_class_names(entry.value())) {
+        graph.metadata["labels"] = *labels;
+      } else {
+        log_warning("{}: its metadata 'names' is not a list of class names, and is ignored",
+                    source.path.string());
+      }
+    }
     return {.graph = std::move(graph), .weights_hash = tensors.external_data_hash()};
   });
 }
