@@ -54,6 +54,7 @@ std::unique_ptr<Command> make_inspect_command();
 std::unique_ptr<Command> make_diff_command();
 std::unique_ptr<Command> make_verify_command();
 std::unique_ptr<Command> make_detect_command();
+std::unique_ptr<Command> make_check_command();
 
 /// Reads the command line into the command that it names, and returns that. Returns null after printing the
 /// help or the version.

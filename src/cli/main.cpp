@@ -45,9 +45,9 @@ ExitStatus run(int argc, char** argv) {
   });
 
   std::vector<std::unique_ptr<Command>> commands;
-  for (const auto make :
-       {make_build_command, make_calibrate_command, make_run_command, make_bench_command,
-        make_inspect_command, make_diff_command, make_verify_command, make_detect_command}) {
+  for (const auto make : {make_build_command, make_calibrate_command, make_run_command, make_bench_command,
+                          make_inspect_command, make_diff_command, make_verify_command, make_detect_command,
+                          make_check_command}) {
     commands.push_back(make());
   }
   Command* command = parse_command_line(argc, argv, commands);

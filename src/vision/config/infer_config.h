@@ -73,6 +73,8 @@ struct ResultSettings {
   std::filesystem::path parser_library;
 
   Clustering clustering = Clustering::kNms;
+  /// Whether the config asks for it. If not, a network that gives each object once needs none.
+  bool names_clustering = false;
   ClassSettings all_classes;
   /// Complete: they start from `all_classes`.
   std::map<int, ClassSettings> classes;
@@ -116,6 +118,8 @@ struct InferConfig {
   std::filesystem::path path;
   /// gie-unique-id; 0 if it is not set.
   int id = 0;
+  /// Whether it names a Darknet cfg and weights.
+  bool is_darknet = false;
   EngineSettings engine;
   Preprocessing preprocessing;
   ResultSettings results;

@@ -1,0 +1,46 @@
+#include "vision/config/remarks.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "vision/config/text_file.h"
+
+namespace kiln {
+
+void Remarks::add(Severity severity, int line, std::string message) {
+  if (severity == Severity::kError) ++error_count_;
+  remarks_.push_back({severity, line, std::move(message)});
+}
+
+std::vector<ConfigReport::Remark> Remarks::in_line_order() const {
+  std::vector<ConfigReport::Remark> sorted = remarks_;
+  std::ranges::stable_sort(sorted, {}, &ConfigReport::Remark::line);
+  return sorted;
+}
+
+void Remarks::deliver(const std::filesystem::path& path) const {
+  std::string errors;
+  for (const auto& [severity, line, message] : in_line_order()) {
+    const std::string place = line > 0 ? fmt::format("{}:{}", path.string(), line) : path.string();
+    const std::string text = fmt::format("{}: {}", place, message);
+    if (severity == Severity::kError) {
+      errors += (errors.empty() ? "" : "\n") + text;
+    } else {
+      log_message(severity == Severity::kNote ? LogLevel::kNote : LogLevel::kWarning, text);
+    }
+  }
+  if (error_count_ > 0) fail("{}", errors);
+}
+
+std::string excerpt(std::string_view text) {
+  constexpr size_t kLongest = 60;
+  constexpr std::string_view kBeforeSecret = "key";
+  size_t length = std::min(text.size(), kLongest);
+  const size_t secret = lower_case(text.substr(0, length)).find(kBeforeSecret);
+  if (secret != std::string::npos) length = secret + kBeforeSecret.size();
+  while (length > 0 && length < text.size() && (text[length] & 0xC0) == 0x80) --length;
+  return fmt::format("'{}{}'", text.substr(0, length), length < text.size() ? "..." : "");
+}
+
+}  // namespace kiln
