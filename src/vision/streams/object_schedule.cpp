@@ -1,0 +1,98 @@
+#include "vision/streams/object_schedule.h"
+
+#include <algorithm>
+
+namespace kiln {
+namespace {
+
+// All three as in nvinfer.
+constexpr float kGrowthToInferAgain = 1.2F;
+constexpr int64_t kFramesBetweenPurges = 1800;
+constexpr int64_t kFramesToForget = 150;
+
+struct Extent {
+  int start = 0;
+  int size = 0;
+};
+
+Extent even_extent(float from, float to, int limit) {
+  from = std::max(from, 0.0F);
+  to = std::min(to, static_cast<float>(limit));
+  if (!(from < to)) return {};
+  const int start = (static_cast<int>(from) + 1) / 2 * 2;
+  return {start, std::min(static_cast<int>(to - from), limit - start) / 2 * 2};
+}
+
+float area_of(const Box& box) { return (box.x2 - box.x1) * (box.y2 - box.y1); }
+
+}  // namespace
+
+std::optional<Rectangle> crop_of(const Box& box, int frame_width, int frame_height) {
+  const Extent across = even_extent(box.x1, box.x2, frame_width);
+  const Extent down = even_extent(box.y1, box.y2, frame_height);
+  if (across.size <= 0 || down.size <= 0) return std::nullopt;
+  return Rectangle{across.start, down.start, across.size, down.size};
+}
+
+ObjectSchedule::ObjectSchedule(ScheduleSettings settings, NetworkType type)
+    : settings_(std::move(settings)), type_(type) {}
+
+bool ObjectSchedule::is_wanted(const KnownObject& object) const {
+  if (settings_.source_id && object.source_id != settings_.source_id) return false;
+  if (!settings_.source_classes.empty() && !settings_.source_classes.contains(object.class_id)) return false;
+  // Without a track, a late answer would have nowhere to go.
+  return object.track_id || !is_async();
+}
+
+bool ObjectSchedule::has_wanted_size(const Box& box) const {
+  const auto is_within = [](float size, int least, int most) {
+    return size >= static_cast<float>(least) && (most == 0 || size <= static_cast<float>(most));
+  };
+  return is_within(box.x2 - box.x1, settings_.min_width, settings_.max_width) &&
+         is_within(box.y2 - box.y1, settings_.min_height, settings_.max_height);
+}
+
+bool ObjectSchedule::is_due(const Track& track, const Box& box) const {
+  const bool is_old = frame_ - track.inferred_at > settings_.reinfer_interval;
+  switch (type_) {
+    case NetworkType::kClassifier: return is_old || area_of(box) > kGrowthToInferAgain * track.inferred_area;
+    case NetworkType::kDetector:
+      return is_old || settings_.reinfer_interval == ScheduleSettings().reinfer_interval;
+    default: return true;
+  }
+}
+
+std::vector<ChosenObject> ObjectSchedule::choose(std::span<const KnownObject> objects, int frame_width,
+                                                 int frame_height, size_t most_crops) {
+  if (++frame_ % kFramesBetweenPurges == 0) {
+    std::erase_if(tracks_,
+                  [&](const auto& entry) { return frame_ - entry.second.seen_at > kFramesToForget; });
+  }
+
+  std::vector<ChosenObject> chosen;
+  for (const KnownObject& object : objects) {
+    if (!is_wanted(object)) continue;
+    const auto known = object.track_id ? tracks_.find(*object.track_id) : tracks_.end();
+    Track* track = known != tracks_.end() ? &known->second : nullptr;
+
+    ChosenObject choice = {.id = object.id};
+    if (most_crops > 0 && has_wanted_size(object.box) && (!track || is_due(*track, object.box))) {
+      choice.crop = crop_of(object.box, frame_width, frame_height);
+    }
+    if (choice.crop) --most_crops;
+    if (choice.crop && object.track_id) {
+      track = &tracks_[*object.track_id];
+      track->inferred_at = frame_;
+      track->inferred_area = area_of(object.box);
+      if (!track->memo && type_ == NetworkType::kClassifier) track->memo = std::make_shared<Memo>();
+    }
+    if (track) {
+      track->seen_at = frame_;
+      choice.memo = track->memo;
+    }
+    if (choice.crop || choice.memo) chosen.push_back(std::move(choice));
+  }
+  return chosen;
+}
+
+}  // namespace kiln

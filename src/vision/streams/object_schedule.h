@@ -1,0 +1,58 @@
+// Secondary mode: which of a frame's objects the network sees, and which keep an earlier answer.
+#pragma once
+
+#include <span>
+#include <unordered_map>
+
+#include "image/frame.h"
+#include "vision/streams/frame_objects.h"
+
+namespace kiln {
+
+/// A classifier's last answer for a tracked object. The schedule hands these out and never looks inside, so
+/// another thread may fill and read them.
+using Memo = std::vector<Attribute>;
+
+struct ChosenObject {
+  /// KnownObject::id.
+  int id = 0;
+  /// Nothing if the network need not see the object.
+  std::optional<Rectangle> crop;
+  /// Null unless a classifier's object is tracked.
+  std::shared_ptr<Memo> memo;
+};
+
+/// The part of a box that is inside the frame, with its corner rounded up and its size down to even numbers.
+/// Nothing if no pixel is left.
+std::optional<Rectangle> crop_of(const Box& box, int frame_width, int frame_height);
+
+class ObjectSchedule {
+ public:
+  ObjectSchedule(ScheduleSettings settings, NetworkType type);
+
+  /// Whether frames go on without waiting for their objects' results.
+  bool is_async() const { return settings_.is_async && type_ == NetworkType::kClassifier; }
+
+  /// Call it for every frame. Objects beyond `most_crops` are put off to a later one.
+  std::vector<ChosenObject> choose(std::span<const KnownObject> objects, int frame_width, int frame_height,
+                                   size_t most_crops = SIZE_MAX);
+
+ private:
+  struct Track {
+    int64_t seen_at = 0;
+    int64_t inferred_at = 0;
+    float inferred_area = 0;
+    std::shared_ptr<Memo> memo;
+  };
+
+  bool is_wanted(const KnownObject& object) const;
+  bool has_wanted_size(const Box& box) const;
+  bool is_due(const Track& track, const Box& box) const;
+
+  ScheduleSettings settings_;
+  NetworkType type_;
+  int64_t frame_ = 0;
+  std::unordered_map<uint64_t, Track> tracks_;
+};
+
+}  // namespace kiln

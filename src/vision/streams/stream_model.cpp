@@ -1,0 +1,37 @@
+#include "vision/streams/stream_model.h"
+
+#include "vision/engines/engine_store.h"
+#include "vision/results/interpreter.h"
+#include "vision/streams/shared_batchers.h"
+
+namespace kiln {
+namespace {
+
+class EngineModel final : public StreamModel {
+ public:
+  EngineModel(const InferConfig& settings, const ObtainedEngine& obtained, int threads)
+      : interpreter_(obtained.engine, settings) {
+    config = settings;
+    batcher = share_batcher(obtained.engine, interpreter_.input_order(), {obtained.device, threads});
+    engine_file = obtained.file;
+    device = obtained.device;
+  }
+
+  FrameJob job_for(const Frame& frame, const Rectangle& crop) const override {
+    return interpreter_.job_for(frame, crop);
+  }
+  Findings interpret(const FrameJob& job, const SampleOutputs& outputs) const override {
+    return interpreter_.interpret(job, outputs);
+  }
+
+ private:
+  Interpreter interpreter_;
+};
+
+}  // namespace
+
+std::shared_ptr<const StreamModel> load_stream_model(const InferConfig& config, int threads) {
+  return std::make_shared<EngineModel>(config, obtain_engine(config.engine), threads);
+}
+
+}  // namespace kiln

@@ -1,0 +1,100 @@
+#include "vision/streams/stream_session.h"
+
+#include "vision/streams/frame_part.h"
+
+namespace kiln {
+namespace {
+
+/// Frames that do not wait could otherwise pile up work without end.
+constexpr size_t kMostLateCrops = 256;
+
+}  // namespace
+
+StreamSession::StreamSession(std::shared_ptr<const StreamModel> model)
+    : model_(std::move(model)),
+      lane_(model_->batcher),
+      schedule_(model_->config.schedule, model_->config.results.type) {}
+
+StreamSession::Work StreamSession::begin(StreamFrame& frame, const StreamPace& pace) {
+  const ScheduleSettings& settings = model_->config.schedule;
+  if (settings.is_secondary) return begin_objects(frame, pace);
+
+  if (frames_skipped_ && *frames_skipped_ < pace.interval.value_or(settings.interval)) {
+    ++*frames_skipped_;
+    return {};
+  }
+  frames_skipped_ = 0;
+  const Frame pixels = frame.pixels();
+  const FrameJob job = model_->job_for(pixels, {0, 0, pixels.width, pixels.height});
+  return {.ticket = lane_.submit({job}, pace.batch_timeout)};
+}
+
+StreamSession::Work StreamSession::begin_objects(StreamFrame& frame, const StreamPace& pace) {
+  const std::vector<KnownObject> objects = frame.objects();
+  const Frame pixels = objects.empty() ? Frame() : frame.pixels();
+  const size_t most_crops = schedule_.is_async() ? kMostLateCrops - late_crops_ : SIZE_MAX;
+  Work work = {.objects = schedule_.choose(objects, pixels.width, pixels.height, most_crops)};
+
+  std::vector<FrameJob> jobs;
+  for (const ChosenObject& object : work.objects) {
+    if (!object.crop) continue;
+    if (schedule_.is_async()) {
+      // The frame goes on, and may be drawn on. Holding it would make its next owner copy all of it.
+      const Frame copy = copy_part(pixels, *object.crop, work.copies.emplace_back());
+      jobs.push_back(model_->job_for(copy, {0, 0, copy.width, copy.height}));
+    } else {
+      jobs.push_back(model_->job_for(pixels, *object.crop));
+    }
+  }
+  if (!jobs.empty()) work.ticket = lane_.submit(std::move(jobs), pace.batch_timeout);
+  late_crops_ += work.copies.size();
+  return work;
+}
+
+std::vector<Findings> StreamSession::wait_for(Batcher::Ticket& ticket) const {
+  std::vector<Findings> findings(ticket.jobs().size());
+  if (const auto outputs = ticket.wait()) {
+    for (size_t job = 0; job < findings.size(); ++job) {
+      findings[job] = model_->interpret(ticket.jobs()[job], (*outputs)[job]);
+    }
+  }
+  return findings;
+}
+
+void StreamSession::collect_late_answers() {
+  while (!late_.empty() && late_.front().ticket->is_ready()) {
+    const Work work = std::move(late_.front());
+    late_.pop_front();
+    late_crops_ -= work.copies.size();
+    std::vector<Findings> findings = wait_for(*work.ticket);
+    auto next = findings.begin();
+    for (const ChosenObject& object : work.objects) {
+      if (object.crop) *object.memo = std::move(next++->attributes);
+    }
+  }
+}
+
+std::vector<RegionFindings> StreamSession::finish(Work& work) {
+  collect_late_answers();
+  const bool waits = work.ticket && work.copies.empty();
+  std::vector<Findings> findings = waits ? wait_for(*work.ticket) : std::vector<Findings>();
+
+  std::vector<RegionFindings> regions;
+  auto next = findings.begin();
+  if (waits && work.objects.empty()) regions.push_back({std::nullopt, std::move(*next)});
+  for (const ChosenObject& object : work.objects) {
+    if (waits && object.crop) {
+      if (object.memo) *object.memo = next->attributes;
+      regions.push_back({object.id, std::move(*next++)});
+    } else if (!object.memo->empty()) {
+      regions.push_back({object.id, {.attributes = *object.memo}});
+    }
+  }
+  return regions;
+}
+
+void StreamSession::retire(Work work) {
+  if (!work.copies.empty()) late_.push_back(std::move(work));
+}
+
+}  // namespace kiln
