@@ -1,0 +1,1 @@
+extern "C" int create_builder() { return 1; }
