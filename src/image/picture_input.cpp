@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/tensor.h"
+#include "image/mean_file.h"
 
 namespace kiln {
 namespace {
@@ -32,11 +33,20 @@ std::optional<Preprocessing> conventions_of(const std::map<std::string, std::str
     return entry != metadata.end() && entry->second.find(word) != std::string::npos;
   };
   if (mentions("format", "darknet")) return Preprocessing{.resizing = Resizing::kStretch};
-  if (!mentions("onnx.author", "Ultralytics") && !mentions("onnx.description", "Ultralytics"))
+  const bool is_yolov5 = metadata.contains("onnx.stride") && metadata.contains("onnx.names");
+  if (!is_yolov5 && !mentions("onnx.author", "Ultralytics") && !mentions("onnx.description", "Ultralytics"))
     return std::nullopt;
+  for (const std::string_view detr : {"RTDETR", "rtdetr", "rt-detr"}) {
+    if (mentions("onnx.head", detr) || mentions("onnx.description", detr))
+      return Preprocessing{.resizing = Resizing::kStretch};
+  }
   if (mentions("onnx.task", "classify"))
     return Preprocessing{.resizing = Resizing::kCrop, .crop_fraction = 1};
   return Preprocessing{.resizing = Resizing::kLetterbox};
+}
+
+bool is_fitting(std::optional<Resizing> resizing) {
+  return resizing == Resizing::kFit || resizing == Resizing::kFitCentered;
 }
 
 /// A padding or a crop's fraction is enough to choose.
@@ -44,7 +54,7 @@ std::optional<Resizing> requested_resizing(const Preprocessing& requested) {
   std::optional<Resizing> resizing = requested.resizing;
   if (requested.padding && !resizing) resizing = Resizing::kLetterbox;
   if (requested.crop_fraction && !resizing) resizing = Resizing::kCrop;
-  if (requested.padding && resizing != Resizing::kLetterbox)
+  if (requested.padding && resizing != Resizing::kLetterbox && !is_fitting(resizing))
     fail(Fault::kCaller, "--pad is only for --resize letterbox");
   if (requested.crop_fraction && resizing != Resizing::kCrop)
     fail(Fault::kCaller, "--crop is only for --resize crop");
@@ -58,7 +68,9 @@ Preprocessing completed(Preprocessing settings, const Preprocessing& conventions
       requested_resizing(settings).value_or(conventions.resizing.value_or(Resizing::kStretch));
   settings.channels = settings.channels.value_or(Channels::kRgb);
   settings.scale = settings.scale.value_or(keeps_range ? 1 : 1 / kLargestPixel);
-  settings.padding = settings.padding.value_or(kUsualPadding);
+  settings.padding = settings.padding.value_or(is_fitting(settings.resizing) ? 0 : kUsualPadding);
+  settings.filter = settings.filter.value_or(Filter::kBilinear);
+  if (!settings.mean_file.empty()) settings.mean.clear();
   settings.crop_fraction = settings.crop_fraction.value_or(conventions.crop_fraction.value_or(kUsualCrop));
   return settings;
 }
@@ -93,6 +105,11 @@ void check(const Preprocessing& requested, const TensorInfo& input, int64_t chan
   };
   const bool has_small_deviation = !requested.scale && are_fractions(requested.deviation);
   if (!are_fractions(requested.mean) && !has_small_deviation) return;
+  if (requested.scale && requested.deviation.empty()) {  // As an nvinfer config may have them.
+    log_warning("the means {:g} are taken from pixels of 0 to 255; if they are for 0 to 1, write {}",
+                fmt::join(requested.mean, ","), in_pixels(requested.mean));
+    return;
+  }
   fail(Fault::kCaller, "--mean and --std are for pixels from 0 to 255, not from 0 to 1; write{}{}",
        are_fractions(requested.mean) ? " --mean " + in_pixels(requested.mean) : "",
        has_small_deviation ? " --std " + in_pixels(requested.deviation) : "");
@@ -104,7 +121,8 @@ void note_assumptions(const Preprocessing& requested, const Preprocessing& setti
   if (!requested.channels && channels > 1) assumed.emplace_back("--channels rgb");
   if (!requested.scale && requested.deviation.empty())
     assumed.emplace_back(settings.scale == 1 ? "--scale 1" : "--scale 1/255");
-  if (!requested.scale && requested.mean.empty()) assumed.emplace_back("--mean 0");
+  if (!requested.scale && requested.mean.empty() && requested.mean_file.empty())
+    assumed.emplace_back("--mean 0");
   if (!requested_resizing(requested)) assumed.emplace_back("--resize stretch");
   if (assumed.empty()) return;
   log_note(
@@ -112,7 +130,7 @@ void note_assumptions(const Preprocessing& requested, const Preprocessing& setti
       input.name, fmt::join(assumed, " "));
 }
 
-PictureTransform transform_of(const Preprocessing& settings) {
+PictureTransform transform_of(const Preprocessing& settings, const SampleLayout& input) {
   PictureTransform transform = {settings.channels.value(), settings.resizing.value(),
                                 static_cast<float>(settings.padding.value() / kLargestPixel),
                                 settings.crop_fraction.value()};
@@ -124,6 +142,8 @@ PictureTransform transform_of(const Preprocessing& settings) {
     transform.gain[c] = static_cast<float>(factor * kLargestPixel);
     transform.offset[c] = static_cast<float>(-factor * of_channel(settings.mean, 0));
   }
+  transform.filter = settings.filter.value();
+  if (!settings.mean_file.empty()) transform.mean = read_mean_file(settings.mean_file, input);
   return transform;
 }
 
@@ -137,7 +157,7 @@ PictureInput picture_input(const TensorInfo& input, const Preprocessing& request
   const std::optional<Preprocessing> conventions = conventions_of(metadata);
   const Preprocessing settings = completed(requested, conventions.value_or(Preprocessing()), input.type);
   if (!conventions) note_assumptions(requested, settings, input, channels);
-  return {order, transform_of(settings)};
+  return {order, transform_of(settings, SampleLayout(input.shape, order))};
 }
 
 }  // namespace kiln

@@ -1,243 +1,195 @@
 #include "image/preprocess.h"
 
 #include "base/tensor.h"
+#include "image/simd/row_loops.h"
 
 namespace kiln {
 namespace {
 
-constexpr int64_t kRowsInTask = 32;
+/// Neighbouring bands both resize the rows between them, so a thread gets only a few.
+constexpr int64_t kBandsPerThread = 4;
+constexpr int64_t kFewestRowsInBand = 16;
 
-/// Red, green and blue, from 0 to 1.
-using Pixel = std::array<float, Image::kChannels>;
+struct SamplePlan {
+  void update(const PictureSource& source, const SampleLayout& layout, int lanes) {
+    resampling.update(source, layout);
+    for (size_t plane = 0; plane < std::min(resampling.planes().size(), tables.size()); ++plane)
+      tables[plane].update(resampling.columns(plane), resampling.planes()[plane], row_bytes(source, plane),
+                           lanes);
+  }
 
-/// The positions along an axis of the input that the picture covers.
-struct Covered {
-  Covered(const PlacedSide& side, int64_t input_size)
-      : first(std::max<int64_t>(side.start, 0)), end(std::min(side.start + side.size, input_size)) {}
+  int row_bytes(const PictureSource& source, size_t plane) const {
+    const PlaneFormat& format = resampling.planes()[plane];
+    return static_cast<int>(ceil_div(source.frame.width, format.subsampling)) * format.pixel_bytes;
+  }
 
-  int64_t first;
-  int64_t end;
+  Resampling resampling;
+  /// For the first plane, and for the others.
+  std::array<ColumnTable, 2> tables;
 };
 
-/// Reads the two nearest pixels along each axis.
-class SharpSampler {
+/// Gives the rows of one resized plane. It resizes the source's rows as they are needed, and keeps the last
+/// few.
+class PlaneResizer {
  public:
-  struct Tap {
-    int before;
-    int after;
-    float weight_of_after;
-  };
-
-  /// `step` source pixels make one of the result.
-  static Tap tap_at(double centre, double /*step*/, int source_size) {
-    const double position = std::clamp(centre - 0.5, 0.0, source_size - 1.0);
-    const int before = static_cast<int>(position);
-    return {before, std::min(before + 1, source_size - 1), static_cast<float>(position - before)};
+  void start(const RowLoops& loops, const PictureSource& source, const SamplePlan& plan, size_t plane) {
+    loops_ = &loops;
+    source_ = source.frame.planes[plane];
+    row_bytes_ = plan.row_bytes(source, plane);
+    table_ = &plan.tables[plane > 0];
+    taps_ = &plan.resampling.rows(plane);
+    held_.assign(taps_->widest, -1);
+    blended_.resize(taps_->widest);
+    const size_t floats = (held_.size() + 1) * row_floats();
+    if (floats > memory_.size()) memory_ = Tensor(DataType::kFloat32, {static_cast<int64_t>(floats)});
   }
 
-  explicit SharpSampler(const Image& image)
-      : image_(image), blended_(static_cast<size_t>(image.width()) * Image::kChannels) {}
-
-  /// The vertical half comes first because it vectorises, whatever the sizes.
-  void blend_rows(const Tap& tap) {
-    const uint8_t* __restrict above = image_.row(tap.before);
-    const uint8_t* __restrict below = image_.row(tap.after);
-    float* __restrict blended = blended_.data();
-    const float above_weight = (1 - tap.weight_of_after) / 255;
-    const float below_weight = tap.weight_of_after / 255;
-    const size_t count = blended_.size();
-    for (size_t i = 0; i < count; ++i) blended[i] = above_weight * above[i] + below_weight * below[i];
-  }
-
-  Pixel blend_columns(const Tap& tap) const {
-    const float* before = &blended_[tap.before * Image::kChannels];
-    const float* after = &blended_[tap.after * Image::kChannels];
-    const auto value = [&](int c) { return before[c] + tap.weight_of_after * (after[c] - before[c]); };
-    return {value(0), value(1), value(2)};
+  /// Sets a line for each component, and returns the position after them.
+  const float** get_row(size_t y, const float** lines) {
+    const auto [first, count] = taps_->spans[y];
+    const int next_first = taps_->spans[std::min(y + 1, taps_->spans.size() - 1)].first;
+    for (int i = 0; i < count; ++i) {
+      const int next = i + 1 < count ? first + i + 1 : std::max(next_first, first + count);
+      blended_[i] = resized(first + i, next);
+    }
+    const float* row = blended_[0];
+    if (count > 1) {
+      float* sum = slot(held_.size());
+      loops_->blend(std::span(blended_).first(count), taps_->weights_of(y), row_floats(), sum);
+      row = sum;
+    }
+    for (int c = 0; c < table_->components; ++c) *lines++ = row + c * pitch();
+    return lines;
   }
 
  private:
-  const Image& image_;
-  std::vector<float> blended_;
+  int64_t pitch() const { return table_->vectors * loops_->lanes; }
+  int64_t row_floats() const { return table_->components * pitch(); }
+  float* slot(size_t index) { return static_cast<float*>(memory_.data()) + index * row_floats(); }
+
+  /// `next` is the row that will be wanted after it, if there is one.
+  const float* resized(int y, int next) {
+    const size_t index = y % held_.size();
+    if (std::exchange(held_[index], y) == y) return slot(index);
+    const uint8_t* row = source_.data + y * source_.stride;
+    const Taps::Span& last = taps_->spans.back();
+    const uint8_t* next_row = next < last.first + last.count ? source_.data + next * source_.stride : row;
+    std::array<uint8_t, ColumnTable::kWindowBytes> widened = {};
+    if (row_bytes_ < std::ssize(widened)) {
+      std::copy_n(row, row_bytes_, widened.begin());
+      row = widened.data();
+    }
+    loops_->resize(*table_, row, next_row, slot(index), pitch());
+    return slot(index);
+  }
+
+  const RowLoops* loops_ = nullptr;
+  Frame::Plane source_;
+  int row_bytes_ = 0;
+  const ColumnTable* table_ = nullptr;
+  const Taps* taps_ = nullptr;
+  /// A slot for each row that is held, and one for their blend.
+  Tensor memory_;
+  /// Which row of the source each slot holds.
+  std::vector<int> held_;
+  std::vector<const float*> blended_;
 };
 
-/// Weighs pixels by a triangle that widens as the picture shrinks, so that every one counts.
-class SmoothSampler {
+/// What one thread needs to write a band of a sample's rows.
+class BandWriter {
  public:
-  struct Tap {
-    int first;
-    std::vector<float> weights;
+  struct Band {
+    Tensor& batch;
+    const SampleLayout& layout;
+    int64_t sample;
+    int64_t top;
+    int64_t bottom;
   };
 
-  static Tap tap_at(double centre, double step, int source_size) {
-    const double reach = std::max(step, 1.0);
-    Tap tap = {static_cast<int>(std::max(centre - reach + 0.5, 0.0))};
-    const int end = static_cast<int>(std::min<double>(centre + reach + 0.5, source_size));
-    float sum = 0;
-    for (int i = tap.first; i < end; ++i)
-      sum += tap.weights.emplace_back(std::max(1 - std::abs(i + 0.5 - centre) / reach, 0.0));
-    for (float& weight : tap.weights) weight /= sum;
-    return tap;
-  }
+  void write(const RowLoops& loops, const PictureSource& source, const SamplePlan& plan, const Band& band) {
+    const Resampling& resampling = plan.resampling;
+    const SampleLayout& layout = band.layout;
+    const std::span<PlaneResizer> planes(planes_.data(), resampling.planes().size());
+    for (size_t plane = 0; plane < planes.size(); ++plane) planes[plane].start(loops, source, plan, plane);
+    zeros_.resize(layout.width);
+    const Lines blank = {zeros_.data(), zeros_.data(), zeros_.data()};
+    const Rectangle& covered = resampling.covered();
+    const Tensor& mean = source.transform->mean;
+    const size_t element_bytes = size_of(band.batch.type());
 
-  explicit SmoothSampler(const Image& image)
-      : image_(image), blended_(static_cast<size_t>(image.width()) * Image::kChannels) {}
-
-  void blend_rows(const Tap& tap) {
-    std::ranges::fill(blended_, 0);
-    float* __restrict blended = blended_.data();
-    const size_t count = blended_.size();
-    for (int y = 0; y < std::ssize(tap.weights); ++y) {
-      const uint8_t* __restrict row = image_.row(tap.first + y);
-      const float weight = tap.weights[y] / 255;
-      for (size_t i = 0; i < count; ++i) blended[i] += weight * row[i];
+    for (int64_t y = band.top; y < band.bottom; ++y) {
+      const auto write_pixels = [&](int64_t x, int64_t end, const Lines& lines,
+                                    const ChannelFormulas& formulas) {
+        if (x == end) return;
+        loops.write(
+            lines, formulas,
+            {static_cast<char*>(band.batch.data()) + layout.offset(band.sample, 0, y, x) * element_bytes,
+             band.batch.type(), layout, end - x,
+             mean ? &mean.values<float>()[y * layout.width + x] : nullptr});
+      };
+      int64_t x = 0;
+      if (y >= covered.y && y < covered.y + covered.height) {
+        Lines lines = blank;
+        const float** next = lines.data();
+        for (PlaneResizer& plane : planes) next = plane.get_row(y - covered.y, next);
+        x = covered.x + covered.width;
+        write_pixels(0, covered.x, blank, resampling.padding());
+        write_pixels(covered.x, x, lines, resampling.picture());
+      }
+      write_pixels(x, layout.width, blank, resampling.padding());
     }
-  }
-
-  Pixel blend_columns(const Tap& tap) const {
-    Pixel pixel = {};
-    const float* source = &blended_[tap.first * Image::kChannels];
-    for (const float weight : tap.weights) {
-      for (float& value : pixel) value += weight * *source++;
-    }
-    return pixel;
   }
 
  private:
-  const Image& image_;
-  std::vector<float> blended_;
+  using Lines = std::array<const float*, 3>;
+
+  std::array<PlaneResizer, 3> planes_;
+  std::vector<float> zeros_;
 };
-
-template <class T>
-T stored_as(float value) {
-  if constexpr (std::is_same_v<T, uint8_t>) value = std::clamp(value + 0.5F, 0.0F, 255.0F);
-  return convert_element<T>(value);
-}
-
-/// Makes the rows of one sample.
-template <class Sampler>
-class RowWriter {
- public:
-  RowWriter(const Image& image, const SampleLayout& layout, const PictureTransform& transform)
-      : layout_(layout),
-        transform_(transform),
-        placed_(place_picture(image, layout, transform)),
-        rows_(placed_.down, layout.height),
-        columns_(placed_.across, layout.width),
-        source_height_(image.height()),
-        sampler_(image) {
-    for (int64_t x = columns_.first; x < columns_.end; ++x)
-      column_taps_.push_back(tap_at(x, placed_.across, image.width()));
-  }
-
-  template <class T>
-  void write_row(int64_t y, T* row) {
-    const Pixel padding = {transform_.padding, transform_.padding, transform_.padding};
-    int64_t x = 0;
-    if (y >= rows_.first && y < rows_.end) {
-      sampler_.blend_rows(tap_at(y, placed_.down, source_height_));
-      for (; x < columns_.first; ++x) write(padding, row, x);
-      for (const auto& tap : column_taps_) write(sampler_.blend_columns(tap), row, x++);
-    }
-    for (; x < layout_.width; ++x) write(padding, row, x);
-  }
-
- private:
-  static typename Sampler::Tap tap_at(int64_t position, const PlacedSide& side, int source_size) {
-    const double step = static_cast<double>(source_size) / side.size;
-    return Sampler::tap_at((position - side.start + 0.5) * step, step, source_size);
-  }
-
-  template <class T>
-  void write(Pixel pixel, T* row, int64_t x) const {
-    if (layout_.channels == 1 || transform_.channels == Channels::kGrey) {
-      pixel.fill(0.299F * pixel[0] + 0.587F * pixel[1] + 0.114F * pixel[2]);  // BT.601
-    } else if (transform_.channels == Channels::kBgr) {
-      std::swap(pixel[0], pixel[2]);
-    }
-    T* element = row + x * layout_.pixel_stride;
-    for (int c = 0; c < Image::kChannels && c < layout_.channels; ++c)
-      element[c * layout_.channel_stride] =
-          stored_as<T>(transform_.gain[c] * pixel[c] + transform_.offset[c]);
-  }
-
-  SampleLayout layout_;
-  PictureTransform transform_;
-  PlacedPicture placed_;
-  Covered rows_;
-  Covered columns_;
-  int source_height_;
-  Sampler sampler_;
-  std::vector<typename Sampler::Tap> column_taps_;
-};
-
-template <class Sampler, class T>
-void fill_batch(std::span<const Image> images, T* batch, const SampleLayout& layout,
-                const PictureTransform& transform, ThreadPool& pool) {
-  const int64_t bands = ceil_div(layout.height, kRowsInTask);
-  pool.for_each(std::ssize(images) * bands, [&](int64_t task, int /*thread*/) {
-    const int64_t sample = task / bands;
-    const int64_t top = task % bands * kRowsInTask;
-    RowWriter<Sampler> writer(images[sample], layout, transform);
-    for (int64_t y = top; y < std::min(top + kRowsInTask, layout.height); ++y) {
-      writer.write_row(y, batch + layout.offset(sample, 0, y, 0));
-    }
-  });
-}
-
-/// As Ultralytics rounds: sizes to the nearest, and an odd pixel of padding to the end.
-PlacedPicture letterboxed(const Image& image, const SampleLayout& input) {
-  const double ratio = std::min(static_cast<double>(input.width) / image.width(),
-                                static_cast<double>(input.height) / image.height());
-  const auto side = [&](int source_size, int64_t input_size) {
-    const int64_t size = std::clamp<int64_t>(std::llrint(source_size * ratio), 1, input_size);
-    return PlacedSide{(input_size - size) / 2, size};
-  };
-  return {side(image.width(), input.width), side(image.height(), input.height)};
-}
-
-/// As torchvision rounds: sizes down, and the margin to the nearest.
-PlacedPicture cropped(const Image& image, const SampleLayout& input, double fraction) {
-  constexpr double kSlack = 1e-6;  // So that 224 / (224 / 232.0) is not 231.
-  int64_t width = static_cast<int64_t>(input.width / fraction + kSlack);
-  int64_t height = static_cast<int64_t>(input.height / fraction + kSlack);
-  if (width * image.height() > height * image.width()) {
-    height = width * image.height() / image.width();
-  } else {
-    width = height * image.width() / image.height();
-  }
-  return {{-std::llrint((width - input.width) / 2.0), width},
-          {-std::llrint((height - input.height) / 2.0), height}};
-}
 
 }  // namespace
 
-PlacedPicture place_picture(const Image& image, const SampleLayout& input,
-                            const PictureTransform& transform) {
-  if (transform.resizing == Resizing::kLetterbox) return letterboxed(image, input);
-  if (transform.resizing == Resizing::kCrop) return cropped(image, input, transform.crop_fraction);
-  return {{0, input.width}, {0, input.height}};
+struct Preprocessor::State {
+  const RowLoops& loops = select_row_loops();
+  /// By sample.
+  std::vector<SamplePlan> plans;
+  /// By thread.
+  std::vector<BandWriter> writers;
+};
+
+Preprocessor::Preprocessor() : state_(std::make_unique<State>()) {}
+Preprocessor::~Preprocessor() = default;
+
+void Preprocessor::run(std::span<const PictureSource> sources, Tensor& batch, AxisOrder order,
+                       ThreadPool& pool) {
+  const SampleLayout layout(batch.shape(), order);
+  const int64_t samples = std::ssize(sources);
+  KILN_CHECK(samples <= batch.shape()[0] && (is_float(batch.type()) || batch.type() == DataType::kUint8));
+  if (samples == 0) return;
+  State& state = *state_;
+  state.plans.resize(std::max(state.plans.size(), sources.size()));
+  state.writers.resize(pool.size());
+  pool.for_each(samples, [&](int64_t sample, int /*thread*/) {
+    state.plans[sample].update(sources[sample], layout, state.loops.lanes);
+  });
+
+  const int64_t bands =
+      std::min(ceil_div(pool.size() * kBandsPerThread, samples), ceil_div(layout.height, kFewestRowsInBand));
+  pool.for_each(samples * bands, [&](int64_t task, int thread) {
+    const int64_t sample = task / bands;
+    const int64_t band = task % bands;
+    state.writers[thread].write(
+        state.loops, sources[sample], state.plans[sample],
+        {batch, layout, sample, layout.height * band / bands, layout.height * (band + 1) / bands});
+  });
 }
 
 void preprocess(std::span<const Image> images, Tensor& batch, AxisOrder order, ThreadPool& pool,
                 const PictureTransform& transform) {
-  const SampleLayout layout(batch.shape(), order);
-  KILN_CHECK(images.size() <= batch.shape()[0]);
-  KILN_CHECK(layout.channels == 1 || layout.channels == Image::kChannels);
-  const auto fill = [&](auto* elements) {
-    if (transform.resizing == Resizing::kCrop) {
-      fill_batch<SmoothSampler>(images, elements, layout, transform, pool);
-    } else {
-      fill_batch<SharpSampler>(images, elements, layout, transform, pool);
-    }
-  };
-  if (batch.type() == DataType::kFloat16) {
-    fill(batch.values<Float16>().data());
-  } else if (batch.type() == DataType::kUint8) {
-    fill(batch.values<uint8_t>().data());
-  } else {
-    fill(batch.values<float>().data());
-  }
+  std::vector<PictureSource> sources;
+  for (const Image& image : images)
+    sources.push_back({frame_of(image), {0, 0, image.width(), image.height()}, &transform});
+  Preprocessor().run(sources, batch, order, pool);
 }
 
 }  // namespace kiln

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "base/thread_pool.h"
+#include "image/frame.h"
 #include "image/sample_layout.h"
 #include "kiln/data.h"
 #include "kiln/image.h"
@@ -21,6 +22,9 @@ struct PictureTransform {
   /// By channel of the input: a value x from 0 to 1 becomes gain * x + offset.
   std::array<float, Image::kChannels> gain = {1, 1, 1};
   std::array<float, Image::kChannels> offset = {};
+  Filter filter = Filter::kBilinear;
+  /// Optional: float32 [channels, height, width] from 0 to 255, which is taken from each pixel first.
+  Tensor mean;
 };
 
 /// Where the whole of a resized picture lies along one axis of the input, in the input's pixels. A cropped
@@ -35,13 +39,40 @@ struct PlacedPicture {
   PlacedSide down;
 };
 
-PlacedPicture place_picture(const Image& image, const SampleLayout& input, const PictureTransform& transform);
+/// For a picture, or a part of a frame, of this size.
+PlacedPicture place_picture(int width, int height, const SampleLayout& input,
+                            const PictureTransform& transform);
 
-/// Writes each picture to its sample of `batch`, which is float32, float16 or uint8, and has three channels
-/// or one (luma).
-///
-/// Sampling is bilinear between pixel centres. Only a crop is anti-aliased, because classifiers are trained
-/// with that and detectors without.
+inline PlacedPicture place_picture(const Image& image, const SampleLayout& input,
+                                   const PictureTransform& transform) {
+  return place_picture(image.width(), image.height(), input, transform);
+}
+
+/// What one sample is made from.
+struct PictureSource {
+  Frame frame;
+  /// Inside the frame, and not empty.
+  Rectangle crop;
+  const PictureTransform* transform = nullptr;
+};
+
+/// Crops, resizes, converts and normalises in one pass. It keeps its tables and working memory from one batch
+/// to the next, so use it from one thread at a time.
+class Preprocessor {
+ public:
+  Preprocessor();
+  ~Preprocessor();
+
+  /// Writes each source to its sample of `batch`, which is float32, float16 or uint8, and has three channels
+  /// or one (luma).
+  void run(std::span<const PictureSource> sources, Tensor& batch, AxisOrder order, ThreadPool& pool);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// The same for whole pictures, once.
 void preprocess(std::span<const Image> images, Tensor& batch, AxisOrder order, ThreadPool& pool,
                 const PictureTransform& transform = {});
 

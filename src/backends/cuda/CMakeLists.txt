@@ -2,6 +2,7 @@ set(kernels
   arguments.h common.cuh depthwise_conv.cuh elementwise.cuh gathering.cuh math.cuh matmul.cuh mma_matmul.cuh
     ordering.cuh plain_conv.cuh pool.cuh product.cuh quantized.cuh reduce.cuh resample.cuh sampling.cuh suppression.cuh
     tensor.cuh transpose.cuh
+  frames/jobs.h frames/pictures.cuh frames/rows.cuh
   hopper/async.cuh hopper/epilogue.cuh hopper/gemm_conv.cuh hopper/patch_conv.cuh hopper/stem_conv.cuh
   hopper/wgmma.cuh)
 include(${PROJECT_SOURCE_DIR}/cmake/embed_files.cmake)
@@ -11,7 +12,8 @@ kiln_embed_files(
 
 kiln_add_module(cuda
   SOURCES
-    backend.cpp compiler.cpp driver.cpp gpu.cpp kernel_writer.cpp nvrtc.cpp runtime.cpp tensor_map.cpp walk.cpp
+    backend.cpp compiler.cpp driver.cpp frame_kernels.cpp gpu.cpp kernel_writer.cpp nvrtc.cpp runtime.cpp staging.cpp
+    tensor_map.cpp walk.cpp
     ${CMAKE_CURRENT_BINARY_DIR}/headers.cpp
     tactics/depthwise_conv.cpp tactics/elementwise.cpp tactics/gathering.cpp tactics/gemm_conv.cpp
     tactics/hopper.cpp tactics/hopper_weights.cpp tactics/lookup.cpp tactics/ordering.cpp tactics/patch_conv.cpp tactics/product.cpp

@@ -20,6 +20,7 @@ using GraphExecHandle = struct OpaqueGraphExec*;
 enum class DeviceAttribute { kMultiprocessors = 16, kMajorVersion = 75, kMinorVersion = 76 };
 enum class FunctionAttribute { kMaxDynamicSharedBytes = 8 };
 enum class StreamFlags { kNonBlocking = 1 };
+enum class PinnedFlags { kMapped = 2 };
 enum class CaptureMode { kRelaxed = 2 };
 enum class MapType { kUint8 = 0, kFloat16 = 6 };
 enum class MapInterleave { kNone };
@@ -76,6 +77,8 @@ struct Driver {
 
   DriverCall<std::byte**, size_t> memory_allocate = {library, "cuMemAlloc_v2"};
   DriverCall<std::byte*> memory_free = {library, "cuMemFree_v2"};
+  DriverCall<std::byte**, size_t, PinnedFlags> pinned_allocate = {library, "cuMemHostAlloc"};
+  DriverCall<std::byte*> pinned_free = {library, "cuMemFreeHost"};
   DriverCall<void*, uint8_t, size_t, StreamHandle> memory_fill = {library, "cuMemsetD8Async"};
   DriverCall<void*, const void*, size_t, StreamHandle> upload = {library, "cuMemcpyHtoDAsync_v2"};
   DriverCall<void*, const void*, size_t, StreamHandle> download = {library, "cuMemcpyDtoHAsync_v2"};

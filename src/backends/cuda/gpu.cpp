@@ -48,6 +48,13 @@ Owned<std::byte*> Gpu::allocate(size_t bytes, std::string_view purpose) const {
   return {memory, {context_, &Driver::memory_free}};
 }
 
+Owned<std::byte*> Gpu::allocate_pinned(size_t bytes, std::string_view purpose) const {
+  std::byte* memory = nullptr;
+  with_subject(fmt::format("cannot pin {:.1f} MiB of the host's memory for {}", bytes / 0x1p20, purpose),
+               [&] { driver().pinned_allocate(&memory, std::max<size_t>(bytes, 1), PinnedFlags::kMapped); });
+  return {memory, {context_, &Driver::pinned_free}};
+}
+
 Owned<ModuleHandle> Gpu::load_module(const std::string& machine_code) const {
   ModuleHandle module = nullptr;
   with_subject(fmt::format("the driver, which is for CUDA {}.{}, cannot load the engine's kernels",

@@ -47,6 +47,8 @@ class Gpu {
 
   /// `purpose` is for the error.
   Owned<std::byte*> allocate(size_t bytes, std::string_view purpose) const;
+  /// In the host's memory. Kernels reach it at the same address.
+  Owned<std::byte*> allocate_pinned(size_t bytes, std::string_view purpose) const;
   Owned<ModuleHandle> load_module(const std::string& machine_code) const;
   Owned<StreamHandle> create_stream() const;
   Owned<EventHandle> create_event() const;

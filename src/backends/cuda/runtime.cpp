@@ -89,7 +89,7 @@ class CudaProgram final : public Program {
   std::vector<std::byte*> constants_;
 };
 
-class CudaExecutor final : public Executor {
+class CudaExecutor final : public StreamExecutor {
  public:
   explicit CudaExecutor(const CudaProgram& program)
       : program_(program), gpu_(program.gpu()), plan_(program.plan()), buffers_(program.constants()) {
@@ -171,6 +171,16 @@ class CudaExecutor final : public Executor {
   }
 
   std::string device_name() const override { return gpu_.name(); }
+
+  const Gpu& gpu() const override { return gpu_; }
+  StreamHandle stream() const override { return stream_.get(); }
+  std::byte* input(size_t index) const override { return buffers_[plan_.inputs[index].buffer]; }
+  std::byte* output(size_t index) const override { return buffers_[plan_.outputs[index].buffer]; }
+
+  void enqueue(int64_t batch) override {
+    batch_ = batch;
+    driver().graph_launch(whole_graph(), stream_.get());
+  }
 
  private:
   /// All steps at the current batch, captured on first use.
@@ -279,6 +289,10 @@ std::unique_ptr<Executor> CudaProgram::create_executor(int /*threads*/) const {
 std::unique_ptr<Program> load_program(int ordinal, int architecture, const Plan& plan,
                                       std::vector<Kernel> kernels, const MachineCode& code) {
   return std::make_unique<CudaProgram>(ordinal, architecture, plan, std::move(kernels), code);
+}
+
+std::unique_ptr<StreamExecutor> create_stream_executor(const Program& program) {
+  return std::make_unique<CudaExecutor>(dynamic_cast<const CudaProgram&>(program));
 }
 
 }  // namespace kiln::cuda

@@ -64,6 +64,9 @@ struct SampleOutputs {
   std::vector<Tensor> tensors;
 };
 
+/// Whether the query reads only what outputs of these numbers of elements hold.
+bool stays_inside(const RowQuery& query, std::span<const int64_t> output_sizes);
+
 /// On the host. `outputs` are those of one sample.
 Rows select_rows(const RowQuery& query, std::span<const Tensor> outputs);
 

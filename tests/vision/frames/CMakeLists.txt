@@ -1,0 +1,1 @@
+kiln_add_test(frame_runner SOURCES frame_runner_test.cpp USES kiln_vision kiln_frame_cases kiln_harness)

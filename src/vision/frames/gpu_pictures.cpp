@@ -1,0 +1,169 @@
+#include "vision/frames/gpu_pictures.h"
+
+#include <cstring>
+
+#include "base/tensor.h"
+
+namespace kiln {
+namespace {
+
+/// A few threads copy as fast as the bus takes it away.
+constexpr int kMostCopyingThreads = 4;
+/// Large enough to hide the cost of a call, and small enough that copying overlaps with uploading.
+constexpr size_t kTransferBytes = size_t{1} << 19;
+constexpr size_t kMostMeans = 64;
+
+bool are_same(const Frame& a, const Frame& b) {
+  const auto is_same_plane = [](const Frame::Plane& x, const Frame::Plane& y) {
+    return x.data == y.data && x.stride == y.stride;
+  };
+  return a.format == b.format && a.width == b.width && a.height == b.height &&
+         std::ranges::equal(a.planes, b.planes, is_same_plane);
+}
+
+cuda::Planes arrangement_of(std::span<const PlaneFormat> planes) {
+  if (planes.size() == 1) return planes[0].components == 1 ? cuda::Planes::kOne : cuda::Planes::kThreeInOne;
+  return planes.size() == 2 ? cuda::Planes::kOneAndTwo : cuda::Planes::kThree;
+}
+
+}  // namespace
+
+GpuPictures::GpuPictures(const cuda::Gpu& gpu, cuda::StreamHandle stream, const TensorInfo& input,
+                         AxisOrder order, int threads)
+    : gpu_(gpu),
+      stream_(stream),
+      type_(input.type),
+      layout_(input.shape, order),
+      pool_(std::min(threads == 0 ? available_cores() : threads, kMostCopyingThreads)),
+      tables_(gpu, cuda::Staging::Kind::kMirrored),
+      pixels_(gpu, cuda::Staging::Kind::kMirrored),
+      resamplings_(input.shape[0]) {}
+
+void GpuPictures::stage(std::span<const FrameJob> jobs) {
+  tables_.clear();
+  pixels_.clear();
+  rows_.clear();
+  transfers_.clear();
+  if (means_.size() > kMostMeans) means_.clear();
+
+  pool_.for_each(std::ssize(jobs), [&](int64_t i, int /*thread*/) {
+    resamplings_[i].update({jobs[i].frame, jobs[i].crop, jobs[i].transform}, layout_);
+  });
+  jobs_ = tables_.take<cuda::PictureJob>(jobs.size());
+  for (size_t i = 0; i < jobs.size(); ++i) describe(*jobs[i].transform, resamplings_[i], jobs_.host[i]);
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    sharers_.clear();
+    for (size_t other = 0; other < jobs.size(); ++other) {
+      if (are_same(jobs[other].frame, jobs[i].frame)) sharers_.push_back(other);
+    }
+    if (sharers_[0] != i) continue;
+    for (size_t plane = 0; plane < resamplings_[i].planes().size(); ++plane)
+      stage_plane(jobs[i].frame, plane);
+  }
+  tables_.upload(stream_);
+  pool_.for_each(std::ssize(transfers_), [&](int64_t i, int /*thread*/) { send(transfers_[i]); });
+}
+
+void GpuPictures::enqueue(const cuda::FrameKernels& kernels, size_t first, size_t count, void* input) const {
+  kernels.make_pictures({.jobs = jobs_.device + first,
+                         .input = input,
+                         .type = static_cast<cuda::Element>(type_),
+                         .channels = static_cast<int>(layout_.channels),
+                         .height = static_cast<int>(layout_.height),
+                         .width = static_cast<int>(layout_.width),
+                         .channel_stride = static_cast<int>(layout_.channel_stride),
+                         .pixel_stride = static_cast<int>(layout_.pixel_stride)},
+                        count, stream_);
+}
+
+void GpuPictures::describe(const PictureTransform& transform, const Resampling& resampling,
+                           cuda::PictureJob& job) {
+  const Rectangle& covered = resampling.covered();
+  job = {.planes = arrangement_of(resampling.planes()),
+         .left = covered.x,
+         .top = covered.y,
+         .width = covered.width,
+         .height = covered.height,
+         .padding = resampling.padding()[0].bias,
+         .mean = transform.mean ? upload_mean(transform.mean) : nullptr};
+  for (int c = 0; c < Image::kChannels; ++c) {
+    const auto& [weights, bias, gain, offset] = resampling.picture()[c];
+    job.formulas[c] = {{weights[0], weights[1], weights[2]}, bias, gain, offset};
+  }
+}
+
+const float* GpuPictures::upload_mean(const Tensor& mean) {
+  Mean& known = means_[mean.data()];
+  if (!known.device) {
+    known = {mean, gpu_.allocate(mean.byte_size(), "the mean picture")};
+    cuda::driver().upload(known.device.get(), mean.data(), mean.byte_size(), stream_);
+  }
+  return reinterpret_cast<const float*>(known.device.get());
+}
+
+void GpuPictures::stage_plane(const Frame& frame, size_t plane) {
+  // Only the rows that have a weight go up, and of those the stretch from the first column to the last.
+  constexpr int kUnused = -1;
+  int left = frame.width;
+  int right = 0;
+  row_positions_.assign(frame.height, kUnused);
+  for (const size_t job : sharers_) {
+    for (const auto [first, count] : resamplings_[job].columns(plane).spans) {
+      left = std::min(left, first);
+      right = std::max(right, first + count);
+    }
+    for (const auto [first, count] : resamplings_[job].rows(plane).spans)
+      std::fill_n(row_positions_.begin() + first, count, 0);
+  }
+  const size_t first_row = rows_.size();
+  for (int y = 0; y < frame.height; ++y) {
+    if (row_positions_[y] == kUnused) continue;
+    row_positions_[y] = static_cast<int>(rows_.size() - first_row);
+    rows_.push_back(y);
+  }
+
+  const int pixel_bytes = planes_of(frame.format)[plane].pixel_bytes;
+  const size_t row_bytes = static_cast<size_t>(right - left) * pixel_bytes;
+  const size_t row_count = rows_.size() - first_row;
+  const cuda::Staged<uint8_t> staged = pixels_.take<uint8_t>(row_count * row_bytes);
+  const Frame::Plane from = {frame.planes[plane].data + left * pixel_bytes, frame.planes[plane].stride};
+  const size_t rows_in_transfer = ceil_div(row_count, ceil_div(staged.host.size(), kTransferBytes));
+  for (size_t row = 0; row < row_count; row += rows_in_transfer) {
+    const size_t count = std::min(rows_in_transfer, row_count - row);
+    transfers_.push_back(
+        {from,
+         first_row + row,
+         count,
+         row_bytes,
+         {staged.host.subspan(row * row_bytes, count * row_bytes), staged.device + row * row_bytes}});
+  }
+
+  for (const size_t job : sharers_) {
+    jobs_.host[job].sources[plane] = {
+        .origin = staged.device,
+        .stride = static_cast<int64_t>(row_bytes),
+        .pixel_bytes = pixel_bytes,
+        .columns = stage_taps(resamplings_[job].columns(plane), [&](int x) { return x - left; }),
+        .rows = stage_taps(resamplings_[job].rows(plane), [&](int y) { return row_positions_[y]; })};
+  }
+}
+
+template <class Position>
+cuda::TapTable GpuPictures::stage_taps(const Taps& taps, const Position& position) {
+  const cuda::Staged<cuda::TapSpan> spans = tables_.take<cuda::TapSpan>(taps.spans.size());
+  for (size_t i = 0; i < taps.spans.size(); ++i)
+    spans.host[i] = {position(taps.spans[i].first), taps.spans[i].count};
+  const cuda::Staged<float> weights = tables_.take<float>(taps.weights.size());
+  std::ranges::copy(taps.weights, weights.host.begin());
+  return {spans.device, weights.device, taps.pitch};
+}
+
+void GpuPictures::send(const Transfer& transfer) const {
+  const auto& [from, first_row, row_count, row_bytes, to] = transfer;
+  for (size_t i = 0; i < row_count; ++i)
+    std::memcpy(&to.host[i * row_bytes], from.data + rows_[first_row + i] * from.stride, row_bytes);
+  const cuda::Gpu::Scope scope(gpu_);
+  cuda::driver().upload(to.device, to.host.data(), to.host.size(), stream_);
+}
+
+}  // namespace kiln
