@@ -27,6 +27,7 @@ foreach(module ${modules})
 endforeach()
 target_link_libraries(tensorkiln PRIVATE ${modules})
 
+add_subdirectory(src/gst)
 add_subdirectory(examples)
 
 if(KILN_BUILD_TESTS)

@@ -21,7 +21,7 @@ COMPILE = cmake --build build --parallel $(JOBS)
 INSTALL_SYSTEM = scripts/install-system-packages
 INSTALL_PYTHON = PYTHON=$(PYTHON) scripts/install-python-packages $(VENV)
 
-.PHONY: all demo test lint format fuzz bench-cpu bench-gpu stock yolo clean help kiln test-programs
+.PHONY: all demo test races lint format fuzz bench-cpu bench-gpu stock yolo clean help kiln test-programs
 # The targets share one build folder and one package manager. Ninja is parallel by itself.
 .NOTPARALLEL:
 
@@ -54,6 +54,9 @@ format: ## Format the C++ and Python sources in place
 	$(VENV)/bin/ruff check --select I --fix --quiet
 	$(VENV)/bin/ruff format
 	git ls-files -z '*.h' '*.cpp' '*.cuh' | xargs -0 -r clang-format -i
+
+races: test-programs ## Run the tests of the batcher and kilninfer under ThreadSanitizer
+	$(COMPILE) --target races
 
 fuzz: kiln ## Fuzz each parser for FUZZ_SECONDS, under ASan and UBSan
 	@$(INSTALL_SYSTEM) fuzz

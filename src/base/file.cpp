@@ -13,6 +13,7 @@
 #include <system_error>
 
 #include "base/tensor.h"
+#include "base/unfinished_file.h"
 #include "kiln/process.h"
 
 namespace kiln {
@@ -106,11 +107,15 @@ void remove_abandoned_files(const fs::path& folder) {
 }
 
 /// Where there are no locks, nobody can take the file for abandoned either.
-void lock_and_write(const Descriptor& file, std::span<const std::string_view> pieces, const fs::path& path) {
-  if (file) ::flock(file.number(), LOCK_EX);
+void lock_as_replacement(const Descriptor& file, const fs::path& path) {
+  if (!file) fail_with_errno(Fault::kSystem, path, "write");
+  ::flock(file.number(), LOCK_EX);
   // The file that it replaces may be private on purpose.
-  if (struct stat old{}; file && ::stat(path.c_str(), &old) == 0)
-    ::fchmod(file.number(), old.st_mode & ACCESSPERMS);
+  if (struct stat old{}; ::stat(path.c_str(), &old) == 0) ::fchmod(file.number(), old.st_mode & ACCESSPERMS);
+}
+
+void lock_and_write(const Descriptor& file, std::span<const std::string_view> pieces, const fs::path& path) {
+  lock_as_replacement(file, path);
   write_all(file, pieces, path);
 }
 
@@ -125,6 +130,15 @@ fs::path follow_links(const fs::path& path) {
     target = target.parent_path() / next;
   }
   fail("{}: its symbolic links go round in a circle", path.string());
+}
+
+fs::path prepare_folder(const fs::path& target, const fs::path& path) {
+  fs::path folder = target.has_parent_path() ? target.parent_path() : ".";
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) fail(Fault::kSystem, "{}: cannot create its folder: {}", path.string(), error.message());
+  remove_abandoned_files(folder);
+  return folder;
 }
 
 void move_into_place(const TemporaryName& name, const fs::path& target, const fs::path& path) {
@@ -184,12 +198,7 @@ void write_file(const fs::path& path, std::span<const std::string_view> pieces) 
     return write_all(Descriptor(::open(path.c_str(), O_WRONLY | O_CLOEXEC)), pieces, path);
 
   const fs::path target = follow_links(path);
-  const fs::path folder = target.has_parent_path() ? target.parent_path() : ".";
-  fs::create_directories(folder, error);
-  if (error) fail(Fault::kSystem, "{}: cannot create its folder: {}", path.string(), error.message());
-
-  remove_abandoned_files(folder);
-  if (write_unnamed(folder, target, pieces, path)) return;
+  if (write_unnamed(prepare_folder(target, path), target, pieces, path)) return;
   const TemporaryName name(target);
   const Descriptor file(::open(name.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666));
   lock_and_write(file, pieces, path);
@@ -197,6 +206,38 @@ void write_file(const fs::path& path, std::span<const std::string_view> pieces) 
 }
 
 void write_file(const fs::path& path, std::string_view bytes) { write_file(path, std::span(&bytes, 1)); }
+
+struct UnfinishedFile::State {
+  State(fs::path given, fs::path resolved)
+      : path(std::move(given)),
+        target(std::move(resolved)),
+        name(target),
+        file(::open(name.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666)) {}
+
+  fs::path path;
+  fs::path target;
+  TemporaryName name;
+  Descriptor file;
+};
+
+UnfinishedFile::UnfinishedFile(const fs::path& path) {
+  std::error_code ignored;
+  if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored))
+    fail("{}: is not a regular file", path.string());
+  const fs::path target = follow_links(path);
+  prepare_folder(target, path);
+  state_ = std::make_unique<State>(path, target);
+  lock_as_replacement(state_->file, path);
+}
+
+UnfinishedFile::~UnfinishedFile() = default;
+
+int UnfinishedFile::descriptor() const { return state_->file.number(); }
+
+void UnfinishedFile::finish() {
+  if (::fdatasync(descriptor()) != 0) fail_with_errno(Fault::kSystem, state_->path, "write");
+  move_into_place(state_->name, state_->target, state_->path);
+}
 
 void discard_unfinished_files() noexcept {
   for (const std::atomic<const char*>& slot : unfinished_files) {

@@ -2,8 +2,10 @@
 #include "kiln/calibrate.h"
 
 #include <chrono>
+#include <utility>
 
 #include "cli/arguments.h"
+#include "cli/config_flag.h"
 #include "cli/console.h"
 #include "cli/data_flags.h"
 #include "cli/destination.h"
@@ -21,22 +23,25 @@ class CalibrateCommand : public Command {
     return flags_.add_to(
         {"calibrate",
          "Measure a model on sample data, and write a table for INT8",
-         {model_argument(files_),
-          weights_argument(files_),
+         {config_.in_place_of(model_argument(files_)),
+          config_.in_place_of(weights_argument(files_)),
+          config_.flag("Take the model, its shapes and the pre-processing from this nvinfer config"),
           {"-o", "TABLE", "The table to write", read_path(flags_.options.saved_table), true},
           data_flag(flags_.options.data),
           calib,
           key_flag(files_),
           device_flag(build_.device),
-          shape_flag(build_),
-          output_flag(build_),
+          config_.in_place_of(shape_flag(build_)),
+          config_.in_place_of(output_flag(build_)),
           random_weights_flag(build_),
           json_flag(json_)},
          {"kiln calibrate yolov4.cfg yolov4.weights --data photos -o yolov4.table",
+          "kiln calibrate --config detector.txt --data street.mp4 -o detector.table",
           "kiln calibrate model.onnx --data inputs.npy -o model.table --method entropy --float-budget 0"}});
   }
 
   ExitStatus run() override {
+    if (const std::optional<Config> config = config_.load(flags_.options.data.preprocessing)) adopt(*config);
     if (!flags_.calibrates(build_))
       fail(Fault::kCaller, "--data is required, unless --calib gives the scales and --float-budget is 0");
     flags_.check(build_);
@@ -48,6 +53,17 @@ class CalibrateCommand : public Command {
   }
 
  private:
+  void adopt(const Config& config) {
+    const std::string key = std::exchange(files_, config.model_files()).key;
+    if (!key.empty()) files_.key = key;
+    if (files_.model.empty()) fail(Fault::kInput, "{}: names no model to calibrate", config_.path().string());
+    const BuildOptions flags = std::exchange(build_, config.build_options());
+    if (flags.device != BuildOptions().device) build_.device = flags.device;
+    build_.calibration_table = flags.calibration_table;
+    build_.random_weights = flags.random_weights;
+    if (!flags_.options.data.sources.empty()) flags_.options.data.preprocessing = config.preprocessing();
+  }
+
   void print_summary(const CalibrationReport& result, double seconds) const {
     const std::string table = flags_.options.saved_table.string();
     const std::string_view method =
@@ -68,6 +84,7 @@ class CalibrateCommand : public Command {
 
   ModelFiles files_;
   BuildOptions build_;
+  ConfigFlag config_;
   CalibrationFlags flags_;
   bool json_ = false;
 };

@@ -85,7 +85,7 @@ std::vector<Argument> preprocessing_flags(Preprocessing& target) {
 Argument data_flag(Data& data) {
   return {.name = "--data",
           .placeholder = "[NAME=]PATH",
-          .help = "Pictures or .npy files, or folders of them; a model's only input needs no name",
+          .help = "Pictures, .npy files, folders of them, or videos; a model's only input needs no name",
           .read = [&data](const std::string& word) { data.sources.push_back(parse_source(word)); },
           .values = Values::kList};
 }

@@ -4,8 +4,10 @@
 #include <algorithm>
 #include <cctype>
 #include <limits>
+#include <utility>
 
 #include "cli/arguments.h"
+#include "cli/config_flag.h"
 #include "cli/console.h"
 #include "cli/data_flags.h"
 #include "cli/inputs.h"
@@ -183,11 +185,13 @@ class VerifyCommand : public Command {
       read_number(options_.tolerance.emplace(), 0, 1)(word);
     };
     Argument data = data_flag(options_.data);
-    data.help = "Show the loss against FP32 on these pictures or .npy files, or folders of them";
+    data.help = "Show the loss against FP32 on these pictures, .npy files, folders of them, or videos";
     Usage usage = {
         "verify",
         "Check an engine against the FP32 reference code, layer by layer",
-        {engine_argument(engine_path_),
+        {config_.unless_given(engine_argument(engine_path_)),
+         config_.flag(
+             "Take the pre-processing, and the engine and model unless given, from this nvinfer config"),
          {"--model", "MODEL", "Check against this model and its own weights", read_path(files_.model)},
          weights,
          key_flag(files_),
@@ -200,7 +204,8 @@ class VerifyCommand : public Command {
          json_flag(json_)},
         {"kiln verify model.engine", "kiln verify model.engine --model model.onnx --input x.npy",
          "kiln verify yolov4.engine --model yolov4.cfg yolov4.weights",
-         "kiln verify int8.engine --model model.onnx --data photos --resize letterbox"}};
+         "kiln verify int8.engine --model model.onnx --data photos --resize letterbox",
+         "kiln verify --config detector.txt --data street.mp4"}};
     return with_preprocessing_flags(std::move(usage), options_.data.preprocessing);
   }
 
@@ -210,7 +215,9 @@ class VerifyCommand : public Command {
            files_.weights.string());
     }
     require_data_for_preprocessing(options_.data);
-    const Engine engine = Engine::load(engine_path_);
+    const std::optional<Config> config = config_.load(options_.data.preprocessing);
+    if (config) adopt(*config);
+    const Engine engine = engine_path_.empty() ? engine_of(*config) : Engine::load(engine_path_);
     if (!files_.model.empty()) options_.model = files_;
     if (!inputs_.empty()) options_.inputs = load_inputs(inputs_, engine.inputs());
     const Verification result = verify_engine(engine, options_);
@@ -223,6 +230,19 @@ class VerifyCommand : public Command {
   }
 
  private:
+  void adopt(const Config& config) {
+    if (!options_.data.sources.empty()) options_.data.preprocessing = config.preprocessing();
+    if (!files_.model.empty()) return;
+    const std::string key = std::exchange(files_, config.model_files()).key;
+    if (!key.empty()) files_.key = key;
+  }
+
+  Engine engine_of(const Config& config) const {
+    const std::string& device = options_.context.device;
+    return obtain_engine(config, device == ContextOptions().device ? "" : device);
+  }
+
+  ConfigFlag config_;
   std::filesystem::path engine_path_;
   ModelFiles files_;
   std::vector<std::string> inputs_;

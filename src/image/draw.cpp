@@ -8,11 +8,6 @@
 namespace kiln {
 namespace {
 
-Rectangle visible_part(const Rectangle& area, const Image& image) {
-  return {std::max(area.left, 0), std::max(area.top, 0), std::min(area.right, image.width()),
-          std::min(area.bottom, image.height())};
-}
-
 float distance_to(const Stroke& stroke, float x, float y) {
   const float across = stroke.x2 - stroke.x1;
   const float down = stroke.y2 - stroke.y1;
@@ -33,36 +28,12 @@ float coverage(const Glyph& glyph, int x, int y, int scale) {
   return std::clamp((0.5F - distance) * scale + 0.5F, 0.0F, 1.0F);
 }
 
-void draw_glyph(Image& image, int left, int top, const Glyph& glyph, int scale, Colour colour) {
-  const Rectangle area =
-      visible_part({left, top, left + glyph.advance * scale, top + text_height(scale)}, image);
-  for (int y = area.top; y < area.bottom; ++y) {
-    for (int x = area.left; x < area.right; ++x) {
-      const float ink = coverage(glyph, x - left, y - top, scale);
-      uint8_t* pixel = image.row(y) + x * Image::kChannels;
-      for (int c = 0; c < Image::kChannels; ++c)
-        pixel[c] = std::lround(pixel[c] + ink * (colour[c] - pixel[c]));
-    }
+void draw_glyph(Stencil& stencil, int left, int top, const Glyph& glyph, int scale) {
+  const int width = std::min(glyph.advance * scale, stencil.width - left);
+  for (int y = 0; y < kFontHeight * scale; ++y) {
+    uint8_t* row = stencil.coverage.data() + static_cast<size_t>(top + y) * stencil.width + left;
+    for (int x = 0; x < width; ++x) row[x] = std::lround(255 * coverage(glyph, x, y, scale));
   }
-}
-
-}  // namespace
-
-void fill_rectangle(Image& image, const Rectangle& area, Colour colour) {
-  const Rectangle visible = visible_part(area, image);
-  for (int y = visible.top; y < visible.bottom; ++y) {
-    for (int x = visible.left; x < visible.right; ++x) {
-      std::ranges::copy(colour, image.row(y) + x * Image::kChannels);
-    }
-  }
-}
-
-void outline_rectangle(Image& image, const Rectangle& area, int thickness, Colour colour) {
-  const auto [left, top, right, bottom] = area;
-  fill_rectangle(image, {left, top, right, std::min(top + thickness, bottom)}, colour);
-  fill_rectangle(image, {left, std::max(bottom - thickness, top), right, bottom}, colour);
-  fill_rectangle(image, {left, top, std::min(left + thickness, right), bottom}, colour);
-  fill_rectangle(image, {std::max(right - thickness, left), top, right, bottom}, colour);
 }
 
 int text_width(std::string_view text, int scale) {
@@ -71,14 +42,20 @@ int text_width(std::string_view text, int scale) {
   return std::max(columns - 1, 0) * scale;  // Without the gap after the last glyph.
 }
 
-int text_height(int scale) { return kFontHeight * scale; }
+}  // namespace
 
-void draw_text(Image& image, int left, int top, std::string_view text, int scale, Colour colour) {
+Stencil draw_text(std::string_view text, int scale) {
+  const int margin = 2 * scale;
+  // The room for descenders serves as most of the lower margin.
+  Stencil stencil = {text_width(text, scale) + 2 * margin, (kFontHeight + 1) * scale + margin};
+  stencil.coverage.resize(static_cast<size_t>(stencil.width) * stencil.height);
+  int left = margin;
   for (const char character : text) {
     const Glyph glyph = glyph_of(character);
-    draw_glyph(image, left, top, glyph, scale, colour);
+    draw_glyph(stencil, left, margin, glyph, scale);
     left += glyph.advance * scale;
   }
+  return stencil;
 }
 
 }  // namespace kiln

@@ -1,7 +1,6 @@
 #include "image/files.h"
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 
 #include "base/error.h"
@@ -10,17 +9,8 @@
 #include "image/codecs.h"
 
 namespace kiln {
-namespace {
 
 namespace fs = std::filesystem;
-
-bool has_video_extension(const fs::path& path) {
-  constexpr std::array<std::string_view, 12> kExtensions = {
-      ".264", ".265", ".avi", ".h264", ".h265", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".ts", ".webm"};
-  return std::ranges::find(kExtensions, lower_case_extension(path)) != kExtensions.end();
-}
-
-}  // namespace
 
 std::string lower_case_extension(const fs::path& path) {
   std::string extension = path.extension().string();
@@ -31,10 +21,7 @@ std::string lower_case_extension(const fs::path& path) {
 Image load_image(const fs::path& path) {
   constexpr size_t kSignatureBytes = 8;  // Read alone first, in case the file is a long video.
   const FileContents start = read_file(path, kSignatureBytes);
-  if (!is_jpeg(start.bytes) && !is_png(start.bytes)) {
-    fail("{}: is not a JPEG or PNG picture{}", path.string(),
-         has_video_extension(path) ? ", and video is not read yet; save some of its frames to a folder" : "");
-  }
+  if (!is_jpeg(start.bytes) && !is_png(start.bytes)) fail("{}: is not a JPEG or PNG picture", path.string());
   const FileContents file = read_file(path);
   return with_subject(path.string(),
                       [&] { return is_jpeg(file.bytes) ? decode_jpeg(file.bytes) : decode_png(file.bytes); });

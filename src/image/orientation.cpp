@@ -6,13 +6,6 @@
 namespace kiln {
 namespace {
 
-/// The way from an upright pixel to the stored one: swap the axes, and then mirror them.
-struct Orientation {
-  bool swap_axes = false;
-  bool mirror_x = false;
-  bool mirror_y = false;
-};
-
 /// By the value of the EXIF tag, less one.
 constexpr std::array<Orientation, 8> kOrientations = {{
     {},
@@ -53,7 +46,11 @@ Orientation read_orientation(std::string_view exif) {
 }  // namespace
 
 Image turn_upright(const Image& stored, std::string_view exif) {
-  const auto [swap_axes, mirror_x, mirror_y] = read_orientation(exif);
+  return reorient(stored, read_orientation(exif));
+}
+
+Image reorient(const Image& stored, Orientation orientation) {
+  const auto [swap_axes, mirror_x, mirror_y] = orientation;
   if (!swap_axes && !mirror_x && !mirror_y) return stored;
 
   Image upright = swap_axes ? Image(stored.height(), stored.width()) : Image(stored.width(), stored.height());

@@ -165,11 +165,6 @@ def test_arrays_that_do_not_fit_are_refused(kiln, build, tmp_path, array, words)
     assert words in kiln.error("verify", build(), "--data", "x=bad.npy", "expected=good.npy")
 
 
-def test_video_is_refused(kiln, demo_engine, tmp_path):
-    (tmp_path / "street.mp4").write_bytes(b"\0\0\0\x18ftypmp42")
-    assert "video" in kiln.error("verify", demo_engine, "--data", "street.mp4")
-
-
 @pytest.mark.parametrize(
     ("flags", "words"),
     [

@@ -211,26 +211,28 @@ TEST(Preprocess, SameSizeKeepsEveryPixel) {
 
 TEST(Draw, OutlineStaysInsideItsAreaAndThePicture) {
   Image image(5, 4);
-  outline_rectangle(image, {1, -3, 5, 3}, 1, {9, 9, 9});
+  outline_rectangle(canvas_of(image), {1, -3, 4, 6}, 1, {{9, 9, 9}});
   EXPECT_EQ(reds_of(image), (Rows{{0, 9, 0, 0, 9}, {0, 9, 0, 0, 9}, {0, 9, 9, 9, 9}, {0, 0, 0, 0, 0}}));
 }
 
 TEST(Draw, StraightStrokesAreSharp) {
   Image image(4, 3);
-  draw_text(image, -1, -5, "L", 1, kWhite);  // Only its foot is in the picture.
-  draw_text(image, 3, -5, "L", 1, kWhite);
+  const Stencil letter = draw_text("L", 1);
+  paint_stencil(canvas_of(image), -3, -7, letter, kWhite);  // Only its foot is in the picture.
+  paint_stencil(canvas_of(image), 1, -7, letter, kWhite);
   EXPECT_EQ(reds_of(image), (Rows{{0, 0, 0, 255}, {0, 0, 0, 255}, {255, 255, 255, 255}}));
 }
 
 TEST(Font, EachCharacterLooksDifferentAndFitsItsWidth) {
+  constexpr int kMargin = 4;
   std::set<Rows> looks;
   for (char character = ' '; has_glyph(character); ++character) {
-    const std::string text(1, character);
-    Image image(24, text_height(2));
-    draw_text(image, 0, 0, text, 2, kWhite);
-    EXPECT_TRUE(looks.insert(reds_of(image)).second) << text;
-    fill_rectangle(image, {0, 0, text_width(text, 2), image.height()}, {});
-    EXPECT_EQ(largest_difference(image, Image(image.width(), image.height())), 0) << text;
+    const Stencil letter = draw_text(std::string(1, character), 2);
+    Image image(24, letter.height);
+    paint_stencil(canvas_of(image), -kMargin, 0, letter, kWhite);
+    EXPECT_TRUE(looks.insert(reds_of(image)).second) << character;
+    fill_rectangle(canvas_of(image), {0, 0, letter.width - 2 * kMargin, image.height()}, {});
+    EXPECT_EQ(largest_difference(image, Image(image.width(), image.height())), 0) << character;
   }
   EXPECT_EQ(looks.size(), 95);
 }

@@ -77,11 +77,10 @@ std::unique_ptr<Dataset> open_dataset(const Data& data, const std::vector<Tensor
     TensorInfo input = inputs[i];
     if (input.batch_axis) input.shape[*input.batch_axis] = 1;
     const SourceFiles files = list_source_files(paths[i]);
-    has_pictures |= !files.pictures.empty();
-    samples.push_back(
-        files.pictures.empty()
-            ? open_arrays(files.arrays, input)
-            : open_pictures(files.pictures, input, picture_input(input, data.preprocessing, metadata)));
+    has_pictures |= files.arrays.empty();
+    samples.push_back(!files.arrays.empty()
+                          ? open_arrays(files.arrays, input)
+                          : open_pictures(files, input, picture_input(input, data.preprocessing, metadata)));
   }
   if (!has_pictures && data.preprocessing != Preprocessing())
     fail(Fault::kCaller, "the pre-processing flags are for pictures, but .npy files are taken as they are");

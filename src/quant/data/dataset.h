@@ -13,7 +13,8 @@ namespace kiln {
 
 struct Graph;
 
-/// Samples are read when they are asked for, so that memory does not grow with their number.
+/// Samples are read when they are asked for, so that memory does not grow with their number. Only the frames
+/// of videos are held, and those are limited.
 class Dataset {
  public:
   virtual ~Dataset() = default;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "image/picture_input.h"
+#include "quant/data/source_files.h"
 
 namespace kiln {
 
@@ -19,9 +20,8 @@ struct InputSamples {
 };
 
 /// In both, `input` has the shape of one sample. If that holds several pictures, the last sample is filled up
-/// with the first ones.
-InputSamples open_pictures(const std::vector<std::filesystem::path>& files, const TensorInfo& input,
-                           const PictureInput& format);
+/// with the first ones. The frames of videos follow the pictures.
+InputSamples open_pictures(const SourceFiles& files, const TensorInfo& input, const PictureInput& format);
 InputSamples open_arrays(const std::vector<std::filesystem::path>& files, const TensorInfo& input);
 
 }  // namespace kiln

@@ -1,6 +1,9 @@
+#include <cstring>
+
 #include "base/log.h"
 #include "base/shape.h"
 #include "quant/data/input_samples.h"
+#include "quant/data/video_frames.h"
 
 namespace kiln {
 namespace {
@@ -33,25 +36,62 @@ std::vector<fs::path> readable_pictures(const std::vector<fs::path>& files) {
   return readable;
 }
 
+/// Picture files and the frames of videos, each as a batch of one.
+class PictureList {
+ public:
+  PictureList(const SourceFiles& sources, TensorInfo input, PictureInput format)
+      : picture_(std::move(input)), format_(std::move(format)) {
+    picture_.shape[0] = 1;
+    if (!sources.pictures.empty()) files_ = readable_pictures(sources.pictures);
+    for (const fs::path& video : sources.videos) {
+      std::ranges::move(sample_video(video, frames_per_video(sources.videos.size(), picture_),
+                                     [this](const Image& image) { return prepare(image); }),
+                        std::back_inserter(frames_));
+    }
+  }
+
+  size_t file_count() const { return files_.size(); }
+  size_t size() const { return files_.size() + frames_.size(); }
+
+  Tensor read(size_t index) const {
+    return index < files_.size() ? prepare(load_image(files_[index])) : frames_[index - files_.size()].tensor;
+  }
+
+  std::string name(size_t index) const {
+    return index < files_.size() ? files_[index].string() : frames_[index - files_.size()].name;
+  }
+
+ private:
+  Tensor prepare(const Image& image) const {
+    Tensor tensor(picture_.type, picture_.shape);
+    ThreadPool this_thread(1);
+    preprocess(std::span(&image, 1), tensor, format_.order, this_thread, format_.transform);
+    return tensor;
+  }
+
+  TensorInfo picture_;
+  PictureInput format_;
+  std::vector<fs::path> files_;
+  std::vector<PreparedFrame> frames_;
+};
+
 }  // namespace
 
-InputSamples open_pictures(const std::vector<fs::path>& files, const TensorInfo& input,
-                           const PictureInput& format) {
-  const std::vector<fs::path> pictures = readable_pictures(files);
-  const auto read = [pictures, input, format](size_t index) {
-    std::vector<Image> images(input.shape[0]);
-    for (size_t i = 0; i < images.size(); ++i)
-      images[i] = load_image(pictures[(index * images.size() + i) % pictures.size()]);
+InputSamples open_pictures(const SourceFiles& files, const TensorInfo& input, const PictureInput& format) {
+  const auto pictures = std::make_shared<const PictureList>(files, input, format);
+  const int64_t batch = input.shape[0];
+  const auto read = [pictures, input, batch](size_t index) {
     Tensor sample(input.type, input.shape);
-    ThreadPool this_thread(1);
-    preprocess(images, sample, format.order, this_thread, format.transform);
+    for (int64_t i = 0; i < batch; ++i) {
+      const Tensor picture = pictures->read((index * batch + i) % pictures->size());
+      std::memcpy(static_cast<char*>(sample.data()) + i * picture.byte_size(), picture.data(),
+                  picture.byte_size());
+    }
     return sample;
   };
-  const auto count = static_cast<size_t>(ceil_div(std::ssize(pictures), input.shape[0]));
-  const auto name = [pictures, batch = input.shape[0]](size_t index) {
-    return pictures[index * batch].string();
-  };
-  return {count, read, name, files.size() - pictures.size()};
+  const auto name = [pictures, batch](size_t index) { return pictures->name(index * batch); };
+  const auto count = static_cast<size_t>(ceil_div(std::ssize(*pictures), batch));
+  return {count, read, name, files.pictures.size() - pictures->file_count()};
 }
 
 }  // namespace kiln

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "image/files.h"
+#include "kiln/video.h"
 
 namespace kiln {
 namespace {
@@ -9,6 +10,11 @@ namespace {
 namespace fs = std::filesystem;
 
 bool is_array(const fs::path& path) { return lower_case_extension(path) == ".npy"; }
+
+std::vector<fs::path>& list_for(const fs::path& file, SourceFiles& files) {
+  if (is_array(file)) return files.arrays;
+  return has_video_extension(file) ? files.videos : files.pictures;
+}
 
 }  // namespace
 
@@ -19,11 +25,12 @@ SourceFiles list_source_files(const std::vector<fs::path>& paths) {
     if (lower_case_extension(path) == ".npz")
       fail("{}: .npz archives are not read; unzip it, and give the .npy files", path.string());
     for (fs::path& file : list_files(path, holds_samples, ".jpg, .jpeg, .png or .npy"))
-      (is_array(file) ? files.arrays : files.pictures).push_back(std::move(file));
+      list_for(file, files).push_back(file);
   }
-  if (!files.pictures.empty() && !files.arrays.empty()) {
-    fail("the data has both pictures ({}) and arrays ({}); give one kind for an input",
-         files.pictures[0].string(), files.arrays[0].string());
+  const std::vector<fs::path>& pictures = files.pictures.empty() ? files.videos : files.pictures;
+  if (!pictures.empty() && !files.arrays.empty()) {
+    fail("the data has both pictures ({}) and arrays ({}); give one kind for an input", pictures[0].string(),
+         files.arrays[0].string());
   }
   return files;
 }

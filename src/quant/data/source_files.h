@@ -6,13 +6,14 @@
 
 namespace kiln {
 
-/// One of the two lists is empty.
+/// Either there are only arrays, or there are none.
 struct SourceFiles {
   std::vector<std::filesystem::path> pictures;
+  std::vector<std::filesystem::path> videos;
   std::vector<std::filesystem::path> arrays;
 };
 
-/// In the order of `paths`, and by name within a folder. Fails on a video, and on a mixture of the two kinds.
+/// In the order of `paths`, and by name within a folder. Videos in folders are left out.
 SourceFiles list_source_files(const std::vector<std::filesystem::path>& paths);
 
 }  // namespace kiln

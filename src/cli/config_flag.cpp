@@ -1,0 +1,39 @@
+#include "cli/config_flag.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "cli/arguments.h"
+#include "cli/console.h"
+
+namespace kiln::cli {
+
+Argument ConfigFlag::flag(std::string help) {
+  return {"--config", "CONFIG", std::move(help), read_path(path_)};
+}
+
+Argument ConfigFlag::unless_given(Argument argument) {
+  if (std::exchange(argument.required, false)) required_.push_back(argument.name);
+  return recorded(std::move(argument), given_);
+}
+
+Argument ConfigFlag::in_place_of(Argument argument) {
+  return recorded(unless_given(std::move(argument)), conflicts_);
+}
+
+std::optional<Config> ConfigFlag::load(const Preprocessing& preprocessing) const {
+  if (path_.empty()) {
+    for (const std::string& name : required_) {
+      if (std::ranges::find(given_, name) == given_.end())
+        fail(Fault::kCaller, "{} is required, unless --config is given", name);
+    }
+    return std::nullopt;
+  }
+  if (!conflicts_.empty() || preprocessing != Preprocessing()) {
+    fail(Fault::kCaller, "{} cannot be given with --config; set it in {}",
+         conflicts_.empty() ? "pre-processing" : conflicts_[0], path_.string());
+  }
+  return Config::load(path_);
+}
+
+}  // namespace kiln::cli

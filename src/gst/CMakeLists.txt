@@ -1,0 +1,40 @@
+option(KILN_GSTREAMER "Build the GStreamer plugin and the support for video files, where possible" ON)
+if(KILN_GSTREAMER)
+  pkg_check_modules(GSTREAMER QUIET IMPORTED_TARGET GLOBAL
+    gstreamer-video-1.0>=1.20 gstreamer-app-1.0>=1.20)
+  pkg_check_modules(CAIRO QUIET IMPORTED_TARGET GLOBAL cairo)
+endif()
+
+# Whatever of this folder can be built here.
+add_custom_target(gstreamer)
+if(NOT KILN_GSTREAMER OR NOT GSTREAMER_FOUND)
+  message(STATUS "Building without GStreamer (1.20 or later): no plugin, and no video files")
+  return()
+endif()
+
+# The library opens this when it meets a video file; see image/video_codecs.h.
+add_library(tensorkiln-video MODULE
+  video_files/codecs.cpp video_files/decoder.cpp video_files/encoder.cpp video_files/pipeline.cpp)
+target_include_directories(tensorkiln-video PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(tensorkiln-video PRIVATE PkgConfig::GSTREAMER fmt::fmt)
+target_link_options(tensorkiln-video PRIVATE LINKER:--no-undefined)
+add_dependencies(gstreamer tensorkiln-video)
+
+if(NOT CAIRO_FOUND)
+  message(STATUS "Building without Cairo: no GStreamer plugin")
+  return()
+endif()
+
+# The elements. The plugin gives them the shared library; tests give them its modules.
+add_library(kiln_gst STATIC elements.cpp meta.cpp meta_reading.cpp overlay/element.cpp overlay/font_lettering.cpp)
+target_sources(kiln_gst PRIVATE
+  infer/bus.cpp infer/element.cpp infer/frame.cpp infer/pads.cpp infer/properties.cpp)
+target_include_directories(kiln_gst PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(kiln_gst PUBLIC PkgConfig::GSTREAMER PkgConfig::CAIRO fmt::fmt Threads::Threads)
+
+add_library(gstkiln MODULE plugin.cpp)
+target_compile_definitions(gstkiln PRIVATE KILN_VERSION="${PROJECT_VERSION}")
+target_link_libraries(gstkiln PRIVATE kiln_gst tensorkiln)
+target_link_options(gstkiln PRIVATE LINKER:--no-undefined)
+set_target_properties(gstkiln PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
+add_dependencies(gstreamer gstkiln)

@@ -1,0 +1,14 @@
+#include "gst/elements.h"
+
+#include "gst/infer/element.h"
+#include "gst/meta.h"
+#include "gst/overlay/element.h"
+
+namespace kiln::gst {
+
+bool register_elements(GstPlugin* plugin) {
+  register_metas();
+  return register_infer(plugin) && register_overlay(plugin);
+}
+
+}  // namespace kiln::gst

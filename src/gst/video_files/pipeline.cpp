@@ -1,0 +1,125 @@
+#include "gst/video_files/pipeline.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+namespace kiln::gst {
+namespace {
+
+constexpr GstClockTime kLongestStall = 60 * GST_SECOND;
+
+std::string text_of(GstMessage* message) {
+  GError* error = nullptr;
+  const auto parse = message->type == GST_MESSAGE_ERROR ? gst_message_parse_error : gst_message_parse_warning;
+  parse(message, &error, nullptr);
+  const Owned<GError> owned(error);
+  std::string text = error->message;
+  if (text.ends_with('.')) text.pop_back();
+  return text;
+}
+
+class MappedFrame {
+ public:
+  MappedFrame(GstBuffer* buffer, GstVideoInfo video, GstMapFlags access) {
+    if (gst_video_frame_map(&frame_, &video, buffer, access) == FALSE)
+      throw Error(Fault::kSystem, "GStreamer cannot map a frame");
+  }
+  MappedFrame(const MappedFrame&) = delete;
+  MappedFrame& operator=(const MappedFrame&) = delete;
+  ~MappedFrame() { gst_video_frame_unmap(&frame_); }
+
+  GstVideoFrame* get() { return &frame_; }
+
+ private:
+  GstVideoFrame frame_ = {};
+};
+
+}  // namespace
+
+Pipeline::Pipeline(Fault fault) : fault_(fault) {
+  if (GError* error = nullptr; gst_init_check(nullptr, nullptr, &error) == FALSE)
+    throw Error(Fault::kSystem, fmt::format("GStreamer does not start: {}", Owned<GError>(error)->message));
+  pipeline_.reset(GST_ELEMENT(gst_object_ref_sink(gst_pipeline_new(nullptr))));
+  bus_.reset(gst_element_get_bus(element()));
+}
+
+Pipeline::~Pipeline() { gst_element_set_state(element(), GST_STATE_NULL); }
+
+GstElement* Pipeline::add(const char* factory, const char* package) {
+  GstElement* added = gst_element_factory_make(factory, nullptr);
+  if (added == nullptr) {
+    throw Error(Fault::kSystem, fmt::format("GStreamer has no '{}' element; on Debian and Ubuntu, install {}",
+                                            factory, package));
+  }
+  gst_bin_add(GST_BIN(element()), added);
+  return added;
+}
+
+void Pipeline::link(std::initializer_list<GstElement*> chain) {
+  for (const auto* from = chain.begin(); from + 1 != chain.end(); ++from) {
+    if (gst_element_link(from[0], from[1]) == TRUE) continue;
+    throw Error(Fault::kSystem, fmt::format("GStreamer cannot link {} to {}", GST_ELEMENT_NAME(from[0]),
+                                            GST_ELEMENT_NAME(from[1])));
+  }
+}
+
+void Pipeline::start() {
+  if (gst_element_set_state(element(), GST_STATE_PLAYING) != GST_STATE_CHANGE_FAILURE) return;
+  check();
+  throw Error(fault_, "GStreamer's pipeline does not start");
+}
+
+void Pipeline::take_messages(GstClockTime timeout) {
+  while (const Owned<GstMessage> message{gst_bus_timed_pop(bus_.get(), std::exchange(timeout, 0))})
+    handle(message.get());
+}
+
+void Pipeline::check(GstClockTime timeout) {
+  take_messages(timeout);
+  if (error_.empty()) return;
+  if (missing_plugin_.empty()) throw Error(fault_, error_);
+  throw Error(Fault::kSystem,
+              fmt::format("GStreamer has no {}; on Debian and Ubuntu, install gstreamer1.0-libav, "
+                          "gstreamer1.0-plugins-good and gstreamer1.0-plugins-bad",
+                          missing_plugin_));
+}
+
+void Pipeline::handle(GstMessage* message) {
+  if (message->type == GST_MESSAGE_EOS) has_ended_ = true;
+  if (message->type == GST_MESSAGE_ERROR && error_.empty()) error_ = text_of(message);
+  if (message->type == GST_MESSAGE_WARNING && warning_.empty()) warning_ = text_of(message);
+  if (message->type == GST_MESSAGE_ELEMENT && gst_message_has_name(message, "missing-plugin") == TRUE) {
+    const char* name = gst_structure_get_string(gst_message_get_structure(message), "name");
+    missing_plugin_ = name != nullptr ? name : "plugin for it";
+  }
+}
+
+void Patience::spend() {
+  waited_ += kWait;
+  if (waited_ > kLongestStall) throw Error(Fault::kSystem, "GStreamer has made no progress for a minute");
+}
+
+void Converter::convert(GstBuffer* from, const GstVideoInfo& from_video, GstBuffer* to,
+                        const GstVideoInfo& to_video) {
+  if (!converter_ || gst_video_info_is_equal(&from_video, &from_video_) == FALSE ||
+      gst_video_info_is_equal(&to_video, &to_video_) == FALSE) {
+    from_video_ = from_video;
+    to_video_ = to_video;
+    converter_.reset(gst_video_converter_new(&from_video_, &to_video_, nullptr));
+    if (!converter_) throw Error(Fault::kInput, "GStreamer cannot convert its frames");
+  }
+  gst_video_converter_frame(converter_.get(), MappedFrame(from, from_video, GST_MAP_READ).get(),
+                            MappedFrame(to, to_video, GST_MAP_WRITE).get());
+}
+
+WrappedImage::WrappedImage(const Image& image) {
+  if (gst_video_info_set_format(&video, GST_VIDEO_FORMAT_RGB, image.width(), image.height()) == FALSE)
+    throw Error(Fault::kInput, fmt::format("a frame of {}x{} is too large", image.width(), image.height()));
+  video.stride[0] = static_cast<int>(image.stride());
+  video.size = image.stride() * image.height();
+  buffer.reset(gst_buffer_new_wrapped_full({}, const_cast<uint8_t*>(image.row(0)), video.size, 0, video.size,
+                                           nullptr, nullptr));
+}
+
+}  // namespace kiln::gst

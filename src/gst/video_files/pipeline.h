@@ -1,0 +1,100 @@
+// What reading and writing a video file share.
+#pragma once
+
+#include <gst/video/video.h>
+
+#include <initializer_list>
+#include <memory>
+#include <string>
+
+#include "kiln/image.h"
+
+namespace kiln::gst {
+
+/// For video that states no rate.
+constexpr double kUsualFrameRate = 25;
+
+struct Unref {
+  void operator()(GstBus* bus) const { gst_object_unref(bus); }
+  void operator()(GstElement* element) const { gst_object_unref(element); }
+  void operator()(GstPad* pad) const { gst_object_unref(pad); }
+  void operator()(GstBuffer* buffer) const { gst_buffer_unref(buffer); }
+  void operator()(GstCaps* caps) const { gst_caps_unref(caps); }
+  void operator()(GstEvent* event) const { gst_event_unref(event); }
+  void operator()(GstMessage* message) const { gst_message_unref(message); }
+  void operator()(GstSample* sample) const { gst_sample_unref(sample); }
+  void operator()(GstVideoConverter* converter) const { gst_video_converter_free(converter); }
+  void operator()(GError* error) const { g_error_free(error); }
+  void operator()(char* text) const { g_free(text); }
+};
+
+template <class T>
+using Owned = std::unique_ptr<T, Unref>;
+
+/// It is put together element by element, so that no file name is ever parsed. It needs no main loop.
+class Pipeline {
+ public:
+  /// Its errors are `fault`'s, unless a plugin is missing. Starts GStreamer if need be.
+  explicit Pipeline(Fault fault);
+  ~Pipeline();
+
+  GstElement* element() const { return pipeline_.get(); }
+
+  /// `package` is where Debian and Ubuntu have the element.
+  GstElement* add(const char* factory, const char* package);
+  static void link(std::initializer_list<GstElement*> chain);
+  void start();
+
+  /// Waits up to `timeout` for the first.
+  void take_messages(GstClockTime timeout = 0);
+  /// The same, but fails if there has ever been an error.
+  void check(GstClockTime timeout = 0);
+  bool has_ended() const { return has_ended_; }
+  /// The first one, or empty.
+  const std::string& warning() const { return warning_; }
+
+ private:
+  void handle(GstMessage* message);
+
+  Fault fault_;
+  Owned<GstElement> pipeline_;
+  Owned<GstBus> bus_;
+  std::string error_;
+  std::string warning_;
+  std::string missing_plugin_;
+  bool has_ended_ = false;
+};
+
+/// Counts the waits in which a pipeline gets nowhere. Unlike a clock, it ignores time that the process spends
+/// suspended.
+class Patience {
+ public:
+  static constexpr GstClockTime kWait = 5 * GST_MSECOND;
+
+  /// Fails when they add up to a minute.
+  void spend();
+
+ private:
+  GstClockTime waited_ = 0;
+};
+
+/// Converts frames between two layouts, and sizes if they differ.
+class Converter {
+ public:
+  void convert(GstBuffer* from, const GstVideoInfo& from_video, GstBuffer* to, const GstVideoInfo& to_video);
+
+ private:
+  Owned<GstVideoConverter> converter_;
+  GstVideoInfo from_video_ = {};
+  GstVideoInfo to_video_ = {};
+};
+
+/// A picture's own pixels, as GStreamer sees them.
+struct WrappedImage {
+  explicit WrappedImage(const Image& image);
+
+  GstVideoInfo video;
+  Owned<GstBuffer> buffer;
+};
+
+}  // namespace kiln::gst

@@ -1,0 +1,166 @@
+#include "kiln/video.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/unfinished_file.h"
+#include "image/files.h"
+#include "image/video_codecs.h"
+
+namespace kiln {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kModuleName = "libtensorkiln-video.so";
+
+/// Beside the shared library; or, in a program that has the library linked in, in the lib beside its bin.
+fs::path module_path() {
+  std::error_code ignored;
+  if (Dl_info place; dladdr(kModuleName, &place) != 0) {
+    // For the program itself, the name is whatever it was called by.
+    const fs::path library = place.dli_fname;
+    if (library.filename().string().find(".so") != std::string::npos)
+      return fs::weakly_canonical(library, ignored).parent_path() / kModuleName;
+  }
+  return fs::read_symlink("/proc/self/exe", ignored).parent_path().parent_path() / "lib" / kModuleName;
+}
+
+/// It is never closed, since GStreamer cannot be.
+const VideoCodecs& video_codecs() {
+  static const VideoCodecs* const codecs = [] {
+    const fs::path path = module_path();
+    if (std::error_code ignored; !fs::exists(path, ignored)) {
+      fail(Fault::kSystem, "video files need {}, which is missing; it is built where GStreamer's headers are",
+           path.string());
+    }
+    void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (module == nullptr)
+      fail(Fault::kSystem, "video files need GStreamer, which does not load: {}", dlerror());
+    const void* symbol = dlsym(module, kVideoCodecsSymbol);
+    if (symbol == nullptr) fail(Fault::kSystem, "{} is from another release of Tensorkiln", path.string());
+    return static_cast<const VideoCodecs*>(symbol);
+  }();
+  return *codecs;
+}
+
+}  // namespace
+
+class VideoReaderState {
+ public:
+  explicit VideoReaderState(const fs::path& path) : name_(path.string()) {
+    read_file(path, 1);  // For its checks: a named pipe, for one, would block the decoder.
+    with_subject(name_, [&] {
+      decoder_ = video_codecs().open_decoder(
+          path, [this](const std::string& message) { log_warning("{}: {}", name_, message); });
+      first_ = decoder_->next();
+      if (!first_) fail("has no video frames");
+      info_ = decoder_->info();
+    });
+    if (first_->orientation.swap_axes) info_.pixel_aspect_ratio = 1 / info_.pixel_aspect_ratio;
+  }
+
+  const VideoInfo& info() const { return info_; }
+
+  std::optional<VideoDecoder::FrameInfo> advance() {
+    ++index_;
+    if (first_) return std::exchange(first_, std::nullopt);
+    return with_subject(name_, [&] { return decoder_->next(); });
+  }
+
+  VideoFrame convert(const VideoDecoder::FrameInfo& frame) {
+    return with_subject(name_, [&] {
+      Image stored(frame.width, frame.height);
+      decoder_->convert_to_rgb(stored);
+      return VideoFrame{reorient(stored, frame.orientation), index_, frame.time};
+    });
+  }
+
+ private:
+  std::string name_;
+  std::unique_ptr<VideoDecoder> decoder_;
+  VideoInfo info_;
+  std::optional<VideoDecoder::FrameInfo> first_;
+  int64_t index_ = -1;
+};
+
+VideoReader::VideoReader(const fs::path& path) : state_(std::make_unique<VideoReaderState>(path)) {}
+VideoReader::VideoReader(VideoReader&&) noexcept = default;
+VideoReader& VideoReader::operator=(VideoReader&&) noexcept = default;
+VideoReader::~VideoReader() = default;
+
+const VideoInfo& VideoReader::info() const { return state_->info(); }
+
+std::optional<VideoFrame> VideoReader::read() {
+  const std::optional<VideoDecoder::FrameInfo> frame = state_->advance();
+  return frame ? std::optional(state_->convert(*frame)) : std::nullopt;
+}
+
+bool VideoReader::skip() { return state_->advance().has_value(); }
+
+class VideoWriterState {
+ public:
+  VideoWriterState(const fs::path& path, const VideoInfo& info) : name_(path.string()), file_(path) {
+    with_subject(name_, [&] {
+      if (!(info.frame_rate >= 0 && info.frame_rate < 1e6))
+        fail(Fault::kCaller, "{} is no frame rate", info.frame_rate);
+      if (!(info.pixel_aspect_ratio > 1e-3 && info.pixel_aspect_ratio < 1e3))
+        fail(Fault::kCaller, "{} is no pixel aspect ratio", info.pixel_aspect_ratio);
+      encoder_ = video_codecs().open_encoder(file_.descriptor(), info);
+    });
+  }
+
+  void write(const Image& image, double time) {
+    with_subject(name_, [&] {
+      if (!image) fail(Fault::kCaller, "there is no picture to write");
+      if (!(time >= 0 && time < 1e9)) fail(Fault::kCaller, "{} is no time for a frame", time);
+      encoder().write(image, time);
+      has_frames_ = true;
+    });
+  }
+
+  void finish() {
+    with_subject(name_, [&] {
+      if (!has_frames_) fail(Fault::kCaller, "a video needs at least one frame");
+      encoder().finish();
+      encoder_.reset();
+    });
+    file_.finish();
+  }
+
+ private:
+  VideoEncoder& encoder() {
+    if (!encoder_) fail(Fault::kCaller, "the video is finished already");
+    return *encoder_;
+  }
+
+  std::string name_;
+  UnfinishedFile file_;
+  std::unique_ptr<VideoEncoder> encoder_;
+  bool has_frames_ = false;
+};
+
+VideoWriter::VideoWriter(const fs::path& path, const VideoInfo& info)
+    : state_(std::make_unique<VideoWriterState>(path, info)) {}
+VideoWriter::VideoWriter(VideoWriter&&) noexcept = default;
+VideoWriter& VideoWriter::operator=(VideoWriter&&) noexcept = default;
+VideoWriter::~VideoWriter() = default;
+
+void VideoWriter::write(const Image& image, double time) { state_->write(image, time); }
+
+void VideoWriter::finish() { state_->finish(); }
+
+bool has_video_extension(const fs::path& path) {
+  constexpr auto kExtensions = std::to_array<std::string_view>(
+      {".264", ".265", ".3gp",  ".avi", ".flv", ".h264", ".h265", ".hevc", ".m2ts", ".m4v", ".mkv",
+       ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv",  ".ts",   ".webm", ".wmv",  ".y4m"});
+  return std::ranges::find(kExtensions, lower_case_extension(path)) != kExtensions.end();
+}
+
+}  // namespace kiln
