@@ -1,0 +1,42 @@
+// A video buffer as a frame of a Stream.
+#pragma once
+
+#include <gst/video/video.h>
+
+#include "vision/streams/stream.h"
+
+namespace kiln::gst {
+
+/// The caps whose frames can be read.
+GstCaps* create_frame_caps();
+
+struct UnrefMiniObject {
+  void operator()(void* object) const { gst_mini_object_unref(GST_MINI_OBJECT_CAST(object)); }
+};
+
+template <class MiniObject>
+using Owned = std::unique_ptr<MiniObject, UnrefMiniObject>;
+
+class BufferFrame final : public StreamFrame {
+ public:
+  BufferFrame(Owned<GstBuffer> buffer, const GstVideoInfo& video);
+  BufferFrame(const BufferFrame&) = delete;
+  BufferFrame& operator=(const BufferFrame&) = delete;
+  ~BufferFrame() override;
+
+  /// Maps the buffer where it lies. With a crop meta, the frame is the part that shows.
+  Frame pixels() override;
+  std::vector<KnownObject> objects() const override;
+
+  const GstVideoInfo& video() const { return video_; }
+  Owned<GstBuffer> take_buffer();
+
+ private:
+  void unmap();
+
+  Owned<GstBuffer> buffer_;
+  GstVideoInfo video_;
+  std::optional<GstVideoFrame> mapped_;
+};
+
+}  // namespace kiln::gst
