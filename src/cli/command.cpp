@@ -44,8 +44,10 @@ class CommandParser {
   bool was_called() const { return parser_->parsed(); }
 
   /// A list that comes before the positionals may have swallowed some. Limits it to one value at a
-  /// time, for a second pass.
+  /// time, for a second pass. A config stands in for the positionals.
   void limit_early_lists() {
+    const CLI::Option* config = parser_->get_option_no_throw("--config");
+    if (config != nullptr && config->count() > 0) return;
     for (CLI::Option* option : parser_->parse_order()) {
       if (option->get_positional()) break;
       option->allow_extra_args(false);
