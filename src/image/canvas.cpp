@@ -1,29 +1,20 @@
 #include "image/canvas.h"
 
 #include <algorithm>
-#include <cmath>
+
+#include "image/luma.h"
 
 namespace kiln {
 namespace {
 
 constexpr unsigned kOpaque = 255;
 
-/// The shares of red and blue in the luma.
-std::pair<double, double> luma_weights(ColorMatrix matrix) {
-  switch (matrix) {
-    case ColorMatrix::kBt709: return {0.2126, 0.0722};
-    case ColorMatrix::kBt2020: return {0.2627, 0.0593};
-    case ColorMatrix::kBt601: break;
-  }
-  return {0.299, 0.114};
-}
-
 /// What each channel holds where the canvas has that colour.
 std::array<uint8_t, 4> samples_of(Colour colour, const Canvas& canvas) {
   const auto [red, green, blue] = colour;
   if (canvas.model == Canvas::Model::kRgb) return {red, green, blue, kOpaque};
-  const auto [red_weight, blue_weight] = luma_weights(canvas.matrix);
-  const double luma = red_weight * red + (1 - red_weight - blue_weight) * green + blue_weight * blue;
+  const auto [red_weight, green_weight, blue_weight] = luma_shares(canvas.matrix);
+  const double luma = red_weight * red + green_weight * green + blue_weight * blue;
   const auto byte = [](double value) { return static_cast<uint8_t>(std::clamp(value + 0.5, 0.0, 255.0)); };
   const double chroma_range = canvas.is_full_range ? 1 : 224 / 255.0;
   return {byte(canvas.is_full_range ? luma : 16 + luma * 219 / 255),

@@ -5,6 +5,7 @@
 #include <functional>
 #include <string>
 
+#include "image/frame.h"
 #include "image/orientation.h"
 #include "kiln/video.h"
 
@@ -14,9 +15,6 @@ namespace kiln {
 class VideoDecoder {
  public:
   struct FrameInfo {
-    /// As it is stored.
-    int width = 0;
-    int height = 0;
     Orientation orientation;
     double time = 0;
   };
@@ -27,7 +25,8 @@ class VideoDecoder {
   virtual std::optional<FrameInfo> next() = 0;
   /// These two need a current frame. The pixel aspect ratio is that of the stored frame.
   virtual VideoInfo info() const = 0;
-  virtual void convert_to_rgb(Image& image) = 0;
+  /// Valid until next().
+  virtual Frame pixels() = 0;
 };
 
 class VideoEncoder {

@@ -7,14 +7,24 @@ import subprocess
 
 import numpy as np
 import pytest
+from onnx import helper
 from PIL import Image
 
 from clips import COLORIMETRIES, FRAME_RATE, launch, read_clip, tag_rotation, to_yuv, write_clip
 from demo import scenes
-from models import DEMO_CFG, DEMO_NAMES, DEMO_WEIGHTS
+from models import DEMO_CFG, DEMO_NAMES, DEMO_WEIGHTS, write_graph
 
 DEMO = [DEMO_CFG, DEMO_WEIGHTS, "--device", "cpu"]
 SOUND = "audiotestsrc num-buffers=90 ! audio/x-raw,format=S16LE"
+
+
+@pytest.fixture(scope="module")
+def pictures(pictures, tmp_path_factory):
+    """In grey, so that a clip's coarser chroma does not make its frames differ from them."""
+    folder = tmp_path_factory.mktemp("grey")
+    for file in pictures.iterdir():
+        Image.open(file).convert("L").convert("RGB").save(folder / f"{file.stem}.png")
+    return folder
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +43,7 @@ model-file={DEMO_WEIGHTS}
 model-engine-file=detector.engine
 labelfile-path={DEMO_NAMES}
 net-scale-factor={1 / 255}
-model-color-format=1
+offsets=20;10;0
 cluster-mode=2
 [class-attrs-all]
 pre-cluster-threshold=0.4
@@ -186,7 +196,7 @@ def test_verify_names_the_worst_frame(kiln, demo_engine, streets):
 
 def test_config_stands_for_the_flags(kiln, config, pictures):
     configured = ["--config", config, "--device", "cpu", "--data", pictures]
-    flagged = [*DEMO, "--channels", "bgr", "--data", pictures]
+    flagged = [*DEMO, "--mean", "20,10,0", "--data", pictures]
     assert_same_objects(kiln.json("detect", *configured), kiln.json("detect", *flagged))
     for table, arguments in (("a", configured), ("b", flagged)):
         kiln.call("calibrate", *arguments, "--method", "minmax", "--float-budget", 0, "-o", table)
@@ -211,6 +221,23 @@ def test_config_stands_for_the_flags(kiln, config, pictures):
 def test_what_a_config_settles_cannot_be_given_with_it(kiln, config, pictures, arguments, words):
     error = kiln.call(*arguments, "--config", config, "--data", pictures, status=2).stderr
     assert f"{words} cannot be given with --config" in error
+
+
+def test_a_mask_is_printed_as_runs(kiln):
+    """The network's one output is the red channel, so the mask is where the picture is red."""
+    red = helper.make_node("Split", ["x"], ["red", "green", "blue"], axis=1)
+    write_graph(kiln.folder / "red.onnx", [red], ["x"], ["red"], shape=(1, 3, 16, 16))
+    picture = np.zeros((16, 16, 3), np.uint8)
+    picture[4:12, 4:12, 0] = 255
+    picture[4:6, 4:7, 0] = 0
+    Image.fromarray(picture).save(kiln.folder / "red.png")
+    (item,) = kiln.json("detect", "red.onnx", "--data", "red.png")[0]["objects"]
+    mask = item["mask"]
+    inside = np.repeat(np.arange(len(mask["runs"])) % 2, mask["runs"])
+    x1, y1, x2, y2 = map(round, item["box"])
+    assert np.array_equal(
+        inside.reshape(mask["height"], mask["width"]), picture[y1:y2, x1:x2, 0] > 0
+    )
 
 
 def test_person_in_the_corpus_clip(kiln, corpus, target, report_figure):

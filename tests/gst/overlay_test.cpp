@@ -101,6 +101,21 @@ TEST(Overlay, FollowsAChangeOfCapsAndPaddedRows) {
   EXPECT_EQ(pixel_at(chain.process(std::move(frame)), video, 23, 23), kRed);
 }
 
+TEST(Overlay, DrawsOnThePartThatACropMetaShows) {
+  const GstVideoInfo whole = rgb_video();
+  const GstVideoInfo shown = video_of("format=RGB,width=32,height=32");
+  Buffer frame = filled_frame(whole);
+  gst_buffer_add_video_meta(frame.get(), GST_VIDEO_FRAME_FLAG_NONE, GST_VIDEO_FORMAT_RGB, whole.width,
+                            whole.height);
+  GstVideoCropMeta* crop = gst_buffer_add_video_crop_meta(frame.get());
+  crop->x = crop->y = 50;
+  crop->width = crop->height = 32;
+  attach(frame, shown, {{red_object({8, 8, 24, 24})}});
+  frame = Chain("kilnoverlay show-labels=false", shown).process(std::move(frame));
+  EXPECT_EQ(pixel_at(frame, whole, 58, 58), kRed);
+  EXPECT_EQ(pixel_at(frame, whole, 8, 8), kBlack);
+}
+
 TEST(Overlay, CopiesASharedFrameOnlyToDrawOnIt) {
   Chain chain("kilnoverlay", rgb_video());
   for (const bool has_object : {false, true}) {

@@ -6,8 +6,10 @@
 
 #include <gst/video/gstvideofilter.h>
 
+#include <algorithm>
 #include <mutex>
 
+#include "gst/colorimetry.h"
 #include "gst/meta.h"
 #include "gst/overlay/font_lettering.h"
 
@@ -49,28 +51,32 @@ G_DEFINE_TYPE(KilnOverlay, kiln_overlay, GST_TYPE_VIDEO_FILTER)
 
 State& state_of(gpointer element) { return *static_cast<KilnOverlay*>(element)->state; }
 
-Canvas canvas_of(GstVideoFrame& frame) {
-  const GstVideoInfo& video = frame.info;
-  const bool is_grey = GST_VIDEO_INFO_IS_GRAY(&video);
-  Canvas canvas = {.width = video.width,
-                   .height = video.height,
+/// The part of the frame that the caps describe, which with a crop meta is not all of it.
+Canvas canvas_of(GstVideoFrame& frame, const GstVideoInfo& video) {
+  const GstVideoCropMeta* crop = gst_buffer_get_video_crop_meta(frame.buffer);
+  const int left = crop != nullptr ? std::min<guint>(crop->x, frame.info.width) : 0;
+  const int top = crop != nullptr ? std::min<guint>(crop->y, frame.info.height) : 0;
+  Canvas canvas = {.width = std::min(video.width, frame.info.width - left),
+                   .height = std::min(video.height, frame.info.height - top),
                    .model = GST_VIDEO_INFO_IS_RGB(&video) ? Canvas::Model::kRgb : Canvas::Model::kYuv,
-                   .is_full_range = is_grey || video.colorimetry.range == GST_VIDEO_COLOR_RANGE_0_255};
-  if (video.colorimetry.matrix == GST_VIDEO_COLOR_MATRIX_BT709) canvas.matrix = ColorMatrix::kBt709;
-  if (video.colorimetry.matrix == GST_VIDEO_COLOR_MATRIX_BT2020) canvas.matrix = ColorMatrix::kBt2020;
+                   .matrix = matrix_of(video),
+                   .is_full_range = GST_VIDEO_INFO_IS_GRAY(&video) || is_full_range(video)};
   for (guint c = 0; c < GST_VIDEO_FRAME_N_COMPONENTS(&frame); ++c) {
-    canvas.channels[c] = {GST_VIDEO_FRAME_COMP_DATA(&frame, c), GST_VIDEO_FRAME_COMP_STRIDE(&frame, c),
-                          GST_VIDEO_FRAME_COMP_PSTRIDE(&frame, c), static_cast<int>(video.finfo->w_sub[c]),
-                          static_cast<int>(video.finfo->h_sub[c])};
+    Canvas::Channel& channel = canvas.channels[c];
+    channel = {GST_VIDEO_FRAME_COMP_DATA(&frame, c), GST_VIDEO_FRAME_COMP_STRIDE(&frame, c),
+               GST_VIDEO_FRAME_COMP_PSTRIDE(&frame, c), static_cast<int>(video.finfo->w_sub[c]),
+               static_cast<int>(video.finfo->h_sub[c])};
+    channel.data +=
+        (top >> channel.y_shift) * channel.row_stride + (left >> channel.x_shift) * channel.sample_stride;
   }
   return canvas;
 }
 
-void draw(State& state, GstVideoFrame& frame) {
+void draw(State& state, GstVideoFrame& frame, const GstVideoInfo& video) {
   std::unique_lock lock(state.mutex);
   Settings settings = state.settings;
   lock.unlock();
-  const Canvas canvas = canvas_of(frame);
+  const Canvas canvas = canvas_of(frame, video);
   const int scale = annotation_scale(canvas.width, canvas.height);
   if (settings.style.line_width == 0) settings.style.line_width = scale + 1;
   if (settings.text_size == 0) settings.text_size = std::min(7 * (scale + 1), kLargestSize);
@@ -78,12 +84,12 @@ void draw(State& state, GstVideoFrame& frame) {
       state.lettering->family() != settings.font) {
     state.lettering.emplace(settings.font, settings.text_size);
   }
-  draw_annotations(canvas, read_annotations(frame.buffer, frame.info), settings.style, *state.lettering);
+  draw_annotations(canvas, read_annotations(frame.buffer, video), settings.style, *state.lettering);
 }
 
 GstFlowReturn transform_frame(GstVideoFilter* filter, GstVideoFrame* frame) {
   try {
-    draw(state_of(filter), *frame);
+    draw(state_of(filter), *frame, filter->in_info);
     return GST_FLOW_OK;
   } catch (const std::exception& error) {
     GST_ELEMENT_ERROR(filter, LIBRARY, FAILED, ("%s", error.what()), (nullptr));

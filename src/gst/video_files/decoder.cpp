@@ -7,6 +7,7 @@
 #include <atomic>
 #include <utility>
 
+#include "gst/colorimetry.h"
 #include "gst/video_files/codecs.h"
 #include "gst/video_files/pipeline.h"
 
@@ -53,6 +54,47 @@ gboolean is_worth_decoding(GstElement* /*decodebin*/, GstPad* /*pad*/, GstCaps* 
   return std::ranges::none_of(kOthers, [&](std::string_view other) { return type.starts_with(other); });
 }
 
+/// I420 or RGB, whichever needs no change of matrix.
+GstVideoInfo plain_layout_for(const GstVideoInfo& video) {
+  const bool is_yuv = GST_VIDEO_INFO_IS_YUV(&video);
+  GstVideoInfo plain =
+      layout_of(is_yuv ? GST_VIDEO_FORMAT_I420 : GST_VIDEO_FORMAT_RGB, video.width, video.height);
+  if (is_yuv) plain.colorimetry = video.colorimetry;
+  plain.interlace_mode = video.interlace_mode;
+  plain.fps_n = video.fps_n;
+  plain.fps_d = video.fps_d;
+  return plain;
+}
+
+/// GStreamer 1.22 takes every MP4 file for limited range. If the caps leave it open, the bitstream decides.
+GstPadProbeReturn leave_range_open(GstPad* /*pad*/, GstPadProbeInfo* probe, gpointer /*unused*/) {
+  GstEvent* event = gst_pad_probe_info_get_event(probe);
+  if (event->type != GST_EVENT_CAPS) return GST_PAD_PROBE_OK;
+  GstCaps* caps = nullptr;
+  gst_event_parse_caps(event, &caps);
+  if (media_type_of(caps) != "video/x-h264" && media_type_of(caps) != "video/x-h265") return GST_PAD_PROBE_OK;
+  const char* stated = gst_structure_get_string(gst_caps_get_structure(caps, 0), "colorimetry");
+  GstVideoColorimetry colorimetry;
+  if (stated == nullptr || gst_video_colorimetry_from_string(&colorimetry, stated) == FALSE ||
+      colorimetry.range != GST_VIDEO_COLOR_RANGE_16_235) {
+    return GST_PAD_PROBE_OK;
+  }
+  colorimetry.range = GST_VIDEO_COLOR_RANGE_UNKNOWN;
+  const Owned<char> open(gst_video_colorimetry_to_string(&colorimetry));
+  if (!open) return GST_PAD_PROBE_OK;
+  const Owned<GstCaps> changed(gst_caps_copy(caps));
+  gst_caps_set_simple(changed.get(), "colorimetry", G_TYPE_STRING, open.get(), nullptr);
+  probe->data = gst_event_new_caps(changed.get());
+  gst_event_unref(event);
+  return GST_PAD_PROBE_OK;
+}
+
+void prepare_element(GstElement* /*decodebin*/, GstElement* element, gpointer /*unused*/) {
+  if (!GST_IS_VIDEO_DECODER(element)) return;
+  gst_pad_add_probe(GST_VIDEO_DECODER_SINK_PAD(element), GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM,
+                    leave_range_open, nullptr, nullptr);
+}
+
 class Decoder : public VideoDecoder {
  public:
   Decoder(const std::filesystem::path& path, VideoCodecs::Warn warn) : warn_(std::move(warn)) {
@@ -64,6 +106,7 @@ class Decoder : public VideoDecoder {
     g_object_set(source, "location", path.c_str(), nullptr);
     g_object_set(sink_, "caps", raw.get(), "sync", FALSE, "max-buffers", kFramesAhead, nullptr);
     g_signal_connect(decodebin, "autoplug-continue", G_CALLBACK(is_worth_decoding), nullptr);
+    g_signal_connect(decodebin, "element-added", G_CALLBACK(prepare_element), nullptr);
     g_signal_connect(decodebin, "pad-added", G_CALLBACK(add_stream), this);
     g_signal_connect(decodebin, "no-more-pads", G_CALLBACK(require_video), this);
     gst_pad_add_probe(sink_pad_.get(), GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, watch_tags, this, nullptr);
@@ -73,6 +116,7 @@ class Decoder : public VideoDecoder {
   }
 
   std::optional<FrameInfo> next() override {
+    mapped_.reset();
     sample_ = pull();
     pipeline_.take_messages();
     if (!pipeline_.warning().empty()) warn_of_damage(pipeline_.warning());
@@ -91,20 +135,34 @@ class Decoder : public VideoDecoder {
     end_of_frames_ = time + (GST_BUFFER_DURATION_IS_VALID(buffer)
                                  ? seconds_of(buffer->duration)
                                  : 1 / (frame_rate() > 0 ? frame_rate() : kUsualFrameRate));
-    return FrameInfo{video_.width, video_.height, *orientation_, time};
+    return FrameInfo{*orientation_, time};
   }
 
   VideoInfo info() const override {
     return {frame_rate(), duration(), static_cast<double>(video_.par_n) / video_.par_d};
   }
 
-  void convert_to_rgb(Image& image) override {
-    WrappedImage rgb(image);
-    // The converter takes only layouts that agree in all else.
-    rgb.video.interlace_mode = video_.interlace_mode;
-    rgb.video.fps_n = video_.fps_n;
-    rgb.video.fps_d = video_.fps_d;
-    converter_.convert(gst_sample_get_buffer(sample_.get()), video_, rgb.buffer.get(), rgb.video);
+  Frame pixels() override {
+    GstBuffer* decoded = gst_sample_get_buffer(sample_.get());
+    const bool is_yuv = GST_VIDEO_INFO_IS_YUV(&video_);
+    const bool is_nv12 = video_.finfo->format == GST_VIDEO_FORMAT_NV12;
+    if (is_nv12 || video_.finfo->format == GST_VIDEO_FORMAT_I420) {
+      mapped_.emplace(decoded, video_, GST_MAP_READ);
+    } else {
+      const GstVideoInfo plain = plain_layout_for(video_);
+      // The mapping holds the buffer.
+      mapped_.emplace(converter_.convert(decoded, video_, plain).get(), plain, GST_MAP_READ);
+    }
+    const PixelFormat yuv = is_nv12 ? PixelFormat::kNv12 : PixelFormat::kI420;
+    Frame frame = {.format = is_yuv ? yuv : PixelFormat::kRgb,
+                   .width = video_.width,
+                   .height = video_.height,
+                   .matrix = matrix_of(video_),
+                   .is_full_range = is_full_range(video_)};
+    const GstVideoFrame& mapped = *mapped_->get();
+    for (guint plane = 0; plane < GST_VIDEO_FRAME_N_PLANES(&mapped); ++plane)
+      frame.planes[plane] = {static_cast<const uint8_t*>(mapped.data[plane]), mapped.info.stride[plane]};
+    return frame;
   }
 
  private:
@@ -207,6 +265,7 @@ class Decoder : public VideoDecoder {
   Owned<GstSample> sample_;
   GstVideoInfo video_ = {};
   Converter converter_;
+  std::optional<MappedFrame> mapped_;
   double end_of_frames_ = 0;
   bool is_damaged_ = false;
   bool has_ended_ = false;

@@ -20,9 +20,8 @@ constexpr GstClockTime kShortestFrame = GST_MSECOND;
 
 /// 4:2:0, which every player takes, and which needs even sizes.
 GstVideoInfo layout_for(const Image& first, const VideoInfo& info) {
-  GstVideoInfo video;
-  gst_video_info_set_format(&video, GST_VIDEO_FORMAT_I420, GST_ROUND_UP_2(first.width()),
-                            GST_ROUND_UP_2(first.height()));
+  GstVideoInfo video =
+      layout_of(GST_VIDEO_FORMAT_I420, GST_ROUND_UP_2(first.width()), GST_ROUND_UP_2(first.height()));
   gst_util_double_to_fraction(info.frame_rate, &video.fps_n, &video.fps_d);
   gst_util_double_to_fraction(info.pixel_aspect_ratio, &video.par_n, &video.par_d);
   return video;
@@ -39,6 +38,8 @@ class Encoder : public VideoEncoder {
     gst_util_set_object_arg(G_OBJECT(encoder), "speed-preset", "veryfast");
     gst_util_set_object_arg(G_OBJECT(encoder), "pass", "qual");
     g_object_set(encoder, "quantizer", kQuality, "bitrate", kHighestBitRate, nullptr);
+    // With reordered frames at uneven times, mp4mux ends the track before its last frames.
+    g_object_set(encoder, "option-string", "bframes=0", nullptr);
     g_object_set(sink, "fd", descriptor, "sync", FALSE, nullptr);
     Pipeline::link({GST_ELEMENT(source_), encoder, muxer, sink});
   }
@@ -49,11 +50,7 @@ class Encoder : public VideoEncoder {
       pipeline_.check(Patience::kWait);
     pipeline_.check();
 
-    WrappedImage rgb(image);
-    rgb.video.fps_n = video_->fps_n;
-    rgb.video.fps_d = video_->fps_d;
-    Owned<GstBuffer> frame(gst_buffer_new_allocate(nullptr, video_->size, nullptr));
-    converter_.convert(rgb.buffer.get(), rgb.video, frame.get(), *video_);
+    Owned<GstBuffer> frame = convert(image);
     frame->pts = std::max<GstClockTime>(std::llround(time * GST_SECOND), earliest_time_);
     // It counts only for the last frame: the others last until the next.
     frame->duration = std::llround(GST_SECOND / (info_.frame_rate > 0 ? info_.frame_rate : kUsualFrameRate));
@@ -68,6 +65,18 @@ class Encoder : public VideoEncoder {
   }
 
  private:
+  Owned<GstBuffer> convert(const Image& image) {
+    GstVideoInfo rgb = layout_of(GST_VIDEO_FORMAT_RGB, image.width(), image.height());
+    rgb.stride[0] = static_cast<int>(image.stride());
+    rgb.size = image.stride() * image.height();
+    rgb.fps_n = video_->fps_n;
+    rgb.fps_d = video_->fps_d;
+    const Owned<GstBuffer> pixels(gst_buffer_new_wrapped_full(GST_MEMORY_FLAG_READONLY,
+                                                              const_cast<uint8_t*>(image.row(0)), rgb.size, 0,
+                                                              rgb.size, nullptr, nullptr));
+    return converter_.convert(pixels.get(), rgb, *video_);
+  }
+
   void start(const Image& first) {
     video_ = layout_for(first, info_);
     gst_app_src_set_caps(source_, Owned<GstCaps>(gst_video_info_to_caps(&*video_)).get());

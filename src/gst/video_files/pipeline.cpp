@@ -19,22 +19,6 @@ std::string text_of(GstMessage* message) {
   return text;
 }
 
-class MappedFrame {
- public:
-  MappedFrame(GstBuffer* buffer, GstVideoInfo video, GstMapFlags access) {
-    if (gst_video_frame_map(&frame_, &video, buffer, access) == FALSE)
-      throw Error(Fault::kSystem, "GStreamer cannot map a frame");
-  }
-  MappedFrame(const MappedFrame&) = delete;
-  MappedFrame& operator=(const MappedFrame&) = delete;
-  ~MappedFrame() { gst_video_frame_unmap(&frame_); }
-
-  GstVideoFrame* get() { return &frame_; }
-
- private:
-  GstVideoFrame frame_ = {};
-};
-
 }  // namespace
 
 Pipeline::Pipeline(Fault fault) : fault_(fault) {
@@ -100,8 +84,13 @@ void Patience::spend() {
   if (waited_ > kLongestStall) throw Error(Fault::kSystem, "GStreamer has made no progress for a minute");
 }
 
-void Converter::convert(GstBuffer* from, const GstVideoInfo& from_video, GstBuffer* to,
-                        const GstVideoInfo& to_video) {
+MappedFrame::MappedFrame(GstBuffer* buffer, GstVideoInfo video, GstMapFlags access) {
+  if (gst_video_frame_map(&frame_, &video, buffer, access) == FALSE)
+    throw Error(Fault::kSystem, "GStreamer cannot map a frame");
+}
+
+Owned<GstBuffer> Converter::convert(GstBuffer* from, const GstVideoInfo& from_video,
+                                    const GstVideoInfo& to_video) {
   if (!converter_ || gst_video_info_is_equal(&from_video, &from_video_) == FALSE ||
       gst_video_info_is_equal(&to_video, &to_video_) == FALSE) {
     from_video_ = from_video;
@@ -109,17 +98,17 @@ void Converter::convert(GstBuffer* from, const GstVideoInfo& from_video, GstBuff
     converter_.reset(gst_video_converter_new(&from_video_, &to_video_, nullptr));
     if (!converter_) throw Error(Fault::kInput, "GStreamer cannot convert its frames");
   }
+  Owned<GstBuffer> to(gst_buffer_new_allocate(nullptr, to_video.size, nullptr));
   gst_video_converter_frame(converter_.get(), MappedFrame(from, from_video, GST_MAP_READ).get(),
-                            MappedFrame(to, to_video, GST_MAP_WRITE).get());
+                            MappedFrame(to.get(), to_video, GST_MAP_WRITE).get());
+  return to;
 }
 
-WrappedImage::WrappedImage(const Image& image) {
-  if (gst_video_info_set_format(&video, GST_VIDEO_FORMAT_RGB, image.width(), image.height()) == FALSE)
-    throw Error(Fault::kInput, fmt::format("a frame of {}x{} is too large", image.width(), image.height()));
-  video.stride[0] = static_cast<int>(image.stride());
-  video.size = image.stride() * image.height();
-  buffer.reset(gst_buffer_new_wrapped_full({}, const_cast<uint8_t*>(image.row(0)), video.size, 0, video.size,
-                                           nullptr, nullptr));
+GstVideoInfo layout_of(GstVideoFormat format, int width, int height) {
+  GstVideoInfo video;
+  if (gst_video_info_set_format(&video, format, width, height) == FALSE)
+    throw Error(Fault::kInput, fmt::format("a frame of {}x{} is too large", width, height));
+  return video;
 }
 
 }  // namespace kiln::gst

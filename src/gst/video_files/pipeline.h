@@ -7,7 +7,7 @@
 #include <memory>
 #include <string>
 
-#include "kiln/image.h"
+#include "kiln/error.h"
 
 namespace kiln::gst {
 
@@ -78,10 +78,24 @@ class Patience {
   GstClockTime waited_ = 0;
 };
 
+class MappedFrame {
+ public:
+  MappedFrame(GstBuffer* buffer, GstVideoInfo video, GstMapFlags access);
+  MappedFrame(const MappedFrame&) = delete;
+  MappedFrame& operator=(const MappedFrame&) = delete;
+  ~MappedFrame() { gst_video_frame_unmap(&frame_); }
+
+  GstVideoFrame* get() { return &frame_; }
+
+ private:
+  GstVideoFrame frame_ = {};
+};
+
 /// Converts frames between two layouts, and sizes if they differ.
 class Converter {
  public:
-  void convert(GstBuffer* from, const GstVideoInfo& from_video, GstBuffer* to, const GstVideoInfo& to_video);
+  /// They must agree in their frame rate and interlacing.
+  Owned<GstBuffer> convert(GstBuffer* from, const GstVideoInfo& from_video, const GstVideoInfo& to_video);
 
  private:
   Owned<GstVideoConverter> converter_;
@@ -89,12 +103,6 @@ class Converter {
   GstVideoInfo to_video_ = {};
 };
 
-/// A picture's own pixels, as GStreamer sees them.
-struct WrappedImage {
-  explicit WrappedImage(const Image& image);
-
-  GstVideoInfo video;
-  Owned<GstBuffer> buffer;
-};
+GstVideoInfo layout_of(GstVideoFormat format, int width, int height);
 
 }  // namespace kiln::gst
