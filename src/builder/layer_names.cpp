@@ -2,25 +2,12 @@
 
 #include <fmt/ranges.h>
 
-#include <numeric>
 #include <utility>
+
+#include "base/edit_distance.h"
 
 namespace kiln {
 namespace {
-
-/// The fewest characters to add, drop or change.
-size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t best = std::min({row[j] + 1, row[j - 1] + 1, diagonal + (letter == b[j - 1] ? 0 : 1)});
-      diagonal = std::exchange(row[j], best);
-    }
-  }
-  return row.back();
-}
 
 /// A plan names its further steps after a node: "conv#2", "conv/copy". Empty if `name` is none of those.
 std::string_view without_step_suffix(std::string_view name) {

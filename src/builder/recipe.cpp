@@ -16,9 +16,8 @@ struct Ingredient {
   const char* name;
 };
 
-constexpr Ingredient kFiles[] = {{"model_hash", "the model file"},
-                                 {"weights_hash", "the weights"},
-                                 {"labels_hash", "the class names beside the model"}};
+constexpr Ingredient kFiles[] = {
+    {"model_hash", "the model file"}, {"weights_hash", "the weights"}, {"labels_hash", "the class names"}};
 constexpr Ingredient kOptions[] = {{"precision", "the precision"},
                                    {"layer_precisions", "the layer precisions"},
                                    {"outputs", "the outputs"},

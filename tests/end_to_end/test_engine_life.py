@@ -27,7 +27,7 @@ from models import (
 )
 from targets import CPU_FP32, has_gpu
 from test_caffe import caffemodel, declare
-from test_etlt import KEY, STAND_IN, encrypt, write_etlt
+from test_etlt import STAND_IN, encrypt, write_etlt
 from test_unusable_gpu import install_driver
 
 TENSORRT_ENGINE = b"ftrt" + bytes(200)
@@ -178,7 +178,7 @@ def test_changed_darknet_files_rebuild(site):
     (site / DEMO_CFG.name).write_text(DEMO_CFG.read_text().replace("leaky", "relu"))
     assert_rebuilds_once(site, "the model file changed")
     (site / DEMO_NAMES.name).write_text(DEMO_NAMES.read_text().upper())
-    assert_rebuilds_once(site, "the class names beside the model changed")
+    assert_rebuilds_once(site, "the class names changed")
 
 
 def test_changed_external_data_rebuilds(site):
@@ -338,19 +338,19 @@ def test_infer_dims_is_always_channels_first(site, declared, order, expected):
 
 
 def test_infer_dims_that_is_wrong_or_missing(site):
-    assert "channels;height;width" in site.error(infer_dims="20;28;3")
     nodes = [helper.make_node("Neg", ["x"], ["y"])]
-    write_graph(site / "net.onnx", nodes, ["x"], ["y"], (1, 3, "h", "w"))
+    write_graph(site / "net.onnx", nodes, ["x"], ["y"], (1, 1, "h", 8))
+    assert "infer-dims=3;6;8 is channels;height;width" in site.error(infer_dims="3;6;8")
     assert "give its open sizes with infer-dims" in site.error(infer_dims=None)
 
 
 def test_caffe_outputs(site):
-    layers = [("ReLU", "data", "a"), ("Sigmoid", "a", "b")]
+    layers = [("PReLU", "data", "a"), ("Sigmoid", "a", "b")]
     text = "".join(
         f'layer {{ name: "{y}" type: "{op}" bottom: "{x}" top: "{y}" }}' for op, x, y in layers
     )
     (site / "net.prototxt").write_text(declare("data", (10, 3, 4, 4)) + text)
-    (site / "net.caffemodel").write_bytes(caffemodel("a", []))
+    (site / "net.caffemodel").write_bytes(caffemodel("a", [random_array(3)]))
     site.set(onnx_file=None, proto_file="net.prototxt", model_file="net.caffemodel")
     start = site.start(output_blob_names="a", batch_size=30)
     assert (start.engine.name, start.outputs) == ("net.caffemodel_b30_cpu_fp32.engine", ["a"])
@@ -383,8 +383,8 @@ def test_second_start_does_not_decrypt_the_model(kiln, site, tmp_path):
     trace = tmp_path / "decrypted"
     kiln.environment |= {"PYTHONPATH": str(tmp_path), "KILN_PYTHON": sys.executable}
     kiln.environment["STAND_IN_LOG"] = str(trace)
-    write_etlt(site / "net.etlt", "", encrypt((site / "net.onnx").read_bytes()))
-    site.start(onnx_file=None, tlt_encoded_model="net.etlt", tlt_model_key=KEY.replace("\n", "\\n"))
+    write_etlt(site / "net.etlt", "", encrypt((site / "net.onnx").read_bytes(), "tlt_encode"))
+    site.start(onnx_file=None, tlt_encoded_model="net.etlt", tlt_model_key="tlt_encode")
     trace.unlink()
     assert not site.start().built
     assert not trace.exists()

@@ -48,9 +48,9 @@ def write_etlt(path, input_name, payload):
     return path
 
 
-def encrypt(model):
+def encrypt(model, key=KEY):
     nonce = hashlib.shake_256(model).digest(16)
-    pad = hashlib.shake_256(nonce + KEY.encode()).digest(len(model))
+    pad = hashlib.shake_256(nonce + key.encode()).digest(len(model))
     return nonce + bytes(a ^ b for a, b in zip(model, pad, strict=True))
 
 

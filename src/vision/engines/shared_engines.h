@@ -25,7 +25,7 @@ class Turn {
 /// An engine that someone still holds, whose recipe passes the test.
 std::optional<Engine> find_shared_engine(const std::function<bool(const std::string& recipe)>& fits);
 
-/// The engine with the same recipe, if someone holds one. Else this one, which others can then find.
+/// The engine with the same bytes, if someone holds one. Else this one, which others can then find.
 Engine share_engine(const Engine& engine);
 /// The same, and plans the contents only if nobody holds their like.
 Engine share_engine(EngineContents contents);

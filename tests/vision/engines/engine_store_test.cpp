@@ -94,6 +94,13 @@ TEST_F(EngineStore, AnEngineInUseDoesNotHideChangedWeights) {
   EXPECT_TRUE(log_.contains("the weights changed")) << log_.text();
 }
 
+TEST_F(EngineStore, AnEngineInUseDoesNotHideAReplacedFile) {
+  const ObtainedEngine before = obtain_engine(write_model("a", 0));
+  obtain_engine(write_model("b", 1)).engine.save(before.file);
+  const ObtainedEngine after = obtain_engine({.engine_file = before.file, .device = "cpu"});
+  EXPECT_NE(state_of(before.engine)->contents().recipe, state_of(after.engine)->contents().recipe);
+}
+
 TEST_F(EngineStore, KeepsNoEngineAlive) {
   const std::weak_ptr<const EngineState> state = state_of(obtain_engine(write_model("net")).engine);
   EXPECT_TRUE(state.expired());
