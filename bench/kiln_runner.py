@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import shutil
 import subprocess
 import tempfile
@@ -33,9 +34,10 @@ class KilnError(Exception):
 
 class Kiln:
     def __init__(self, binary: str) -> None:
-        if not shutil.which(binary):
+        if not (program := shutil.which(binary)):
             raise argparse.ArgumentTypeError(f"{binary} is not a program; `make` builds it")
         self.binary = binary
+        self.plugin_folder = Path(program).resolve().parents[1] / "lib"
 
     def build(self, model: Path, engine: Path, *flags: str) -> None:
         self._call("build", str(model), "-o", str(engine), *flags)
@@ -59,18 +61,42 @@ class Kiln:
         results = json.loads(self._call("detect", *arguments, "--data", str(pictures), "--json"))
         return {Path(result["file"]).name: result["objects"] for result in results}
 
+    def has_element(self) -> bool:
+        return (self.plugin_folder / "libgstkiln.so").exists() and bool(
+            shutil.which("gst-launch-1.0")
+        )
+
+    def infer(self, pictures: Path, config: Path, device: str) -> dict[str, list[dict[str, Any]]]:
+        """As `detect`, with kilninfer. The pictures are N.png, with consecutive numbers."""
+        numbers = sorted(int(picture.stem) for picture in pictures.iterdir())
+        with tempfile.TemporaryDirectory(prefix="kiln-results-") as folder:
+            results = Path(folder) / "results.jsonl"
+            command = ["gst-launch-1.0", "multifilesrc", "location=%d.png", f"index={numbers[0]}"]
+            command += ["!", "pngdec", "!", "kilninfer", f"config-file-path={config}"]
+            command += [f"device={device}", f"results-file={results}", "!", "fakesink"]
+            _run(command, pictures, os.environ | {"GST_PLUGIN_PATH": str(self.plugin_folder)})
+            frames = [json.loads(line)["objects"] for line in results.read_text().splitlines()]
+        return {f"{number}.png": objects for number, objects in zip(numbers, frames, strict=True)}
+
     def median_ms(self, engine: Path, *flags: str) -> float:
         return float(json.loads(self._call("bench", str(engine), "--json", *flags))["median_ms"])
 
     def _call(self, *arguments: str) -> str:
-        command = [self.binary, *arguments]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
-        if result.returncode != 0:
-            raise KilnError(
-                f"`{' '.join(command)}` ended with status {result.returncode}:\n"
-                + result.stderr.rstrip()
-            )
-        return result.stdout
+        return _run([self.binary, *arguments])
+
+
+def _run(
+    command: list[str], folder: Path | None = None, environment: dict[str, str] | None = None
+) -> str:
+    result = subprocess.run(
+        command, cwd=folder, env=environment, capture_output=True, text=True, check=False
+    )
+    if result.returncode != 0:
+        raise KilnError(
+            f"`{' '.join(command)}` ended with status {result.returncode}:\n"
+            + result.stderr.rstrip()
+        )
+    return result.stdout
 
 
 def add_kiln_option(parser: argparse.ArgumentParser) -> None:

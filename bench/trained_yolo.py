@@ -13,7 +13,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from PIL import Image
+
 from kiln_runner import Kiln, KilnError, add_kiln_option
+from yolo_training import INPUT_SIZE, train_and_record
 
 DEFAULT_FOLDER = Path(__file__).resolve().parent.parent / "build" / "trained-yolo"
 
@@ -104,10 +107,9 @@ def pair_objects(
     yield from (None for each in unpaired if each["score"] > COMPARED_ABOVE)
 
 
-def agrees(title: str, found: ObjectsByPicture, folder: Path, precision: str) -> bool:
+def agrees(title: str, found: ObjectsByPicture, expected: dict[str, Any], precision: str) -> bool:
     """Print one row of the table."""
     tolerance = TOLERANCES[precision]
-    expected = json.loads((folder / "expected.json").read_text())
     objects = [p for name in expected for p in pair_objects(found[name], expected[name], tolerance)]
     pairs = [pair for pair in objects if pair]
     same = sum(p.iou >= tolerance.least_iou and p.score_error <= tolerance.score for p in pairs)
@@ -123,6 +125,13 @@ def agrees(title: str, found: ObjectsByPicture, folder: Path, precision: str) ->
     ]
     print(f"| {' | '.join(cells)} |", flush=True)
     return verdict
+
+
+def is_resized_alike(picture: Path) -> bool:
+    """A config means nvinfer's letterbox, which rounds sizes down; the package's is to nearest."""
+    with Image.open(picture) as image:
+        short_side = INPUT_SIZE * min(image.size) / max(image.size)
+    return int(short_side) == round(short_side)
 
 
 def check(kiln: Kiln, folder: Path, device: str, precision: str) -> bool:
@@ -142,13 +151,19 @@ def check(kiln: Kiln, folder: Path, device: str, precision: str) -> bool:
                 nms_iou=NMS_IOU,
             )
         )
-        results = {
-            "kiln detect": kiln.detect(pictures, str(model), "--device", device, *flags),
+        plain = kiln.detect(pictures, str(model), "--device", device, *flags)
+        through_config = {
             "kiln detect --config": kiln.detect(
                 pictures, "--config", str(config), "--device", device
-            ),
+            )
         }
-    verdicts = [agrees(title, found, folder, precision) for title, found in results.items()]
+        if kiln.has_element():
+            through_config["kilninfer"] = kiln.infer(pictures, config, device)
+
+    expected = json.loads((folder / "expected.json").read_text())
+    verdicts = [agrees("kiln detect", plain, expected, precision)]
+    alike = {name: each for name, each in expected.items() if is_resized_alike(pictures / name)}
+    verdicts += [agrees(title, found, alike, precision) for title, found in through_config.items()]
     return all(verdicts)
 
 
@@ -164,10 +179,10 @@ def main() -> int:
     folder = arguments.folder.resolve()
 
     if not (folder / "expected.json").exists():
-        import yolo_training
+        train_and_record(folder, FOUND_ABOVE, NMS_IOU)
 
-        yolo_training.train_and_record(folder, FOUND_ABOVE, NMS_IOU)
-
+    if not arguments.kiln.has_element():
+        print("kilninfer is skipped: it or gst-launch-1.0 is missing", file=sys.stderr)
     print("| Through | Precision | Within tolerance | Unpaired | Least IoU | Largest score error |")
     print("|---|---|---:|---:|---:|---:|")
     precisions = [arguments.precision] if arguments.precision else list(TOLERANCES)
