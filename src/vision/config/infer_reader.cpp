@@ -40,6 +40,18 @@ void refuse_app_config(const KeyFile& file, Remarks& remarks) {
                 named);
 }
 
+/// It is another kind of file, whose details do not matter, or the group's name is mistyped.
+void refuse_without_properties(const KeyFile& file, Remarks& remarks) {
+  remarks.keep_only_errors();
+  if (is_app_config(file)) return refuse_app_config(file, remarks);
+  for (const KeyFile::Group& group : file.groups) {
+    if (nearest_name(group.name, {&kProperty, 1}).empty()) continue;
+    return remarks.error(group.line, "unknown group {}{}", excerpt(group.name), advice_on_group(group.name));
+  }
+  if (remarks.error_count() == 0)
+    remarks.error(0, "an nvinfer config needs a [property] group, and this has none");
+}
+
 void remark_on_unknown_groups(const KeyFile& file, Remarks& remarks) {
   for (const KeyFile::Group& group : file.groups) {
     if (group.name == kProperty || group.name.starts_with(kClassPrefix)) continue;
@@ -63,18 +75,13 @@ InferReader::InferReader(const std::filesystem::path& path, Remarks& remarks)
   draft_.config.path = path;
   const KeyFile file = read_key_file(path, remarks);
   const KeyFile::Group* property = file.find(kProperty);
-  if (property == nullptr && is_app_config(file)) {
-    refuse_app_config(file, remarks);
-    return;
-  }
-  remark_on_unknown_groups(file, remarks);
   if (property == nullptr) {
-    if (remarks.error_count() == 0)
-      remarks.error(0, "an nvinfer config needs a [property] group, and this has none");
+    refuse_without_properties(file, remarks);
     return;
   }
 
   has_properties_ = true;
+  remark_on_unknown_groups(file, remarks);
   const OtherGroup classes = {kAllClasses, class_keys(draft_.config.results.all_classes, draft_).names()};
   properties_.read(file, *property, classes, remarks);
   choose_model();
@@ -184,6 +191,10 @@ void InferReader::read_class_groups(const KeyFile& file) {
     const KeyFile::Group* all = file.find(kAllClasses);
     read_class_group(file, all != nullptr ? *all : KeyFile::Group{std::string(kAllClasses)},
                      results.all_classes);
+    if (is_deepstream_4_yolo() && class_groups_[0].keys.line_of("pre-cluster-threshold") == 0) {
+      remarks_.note(line_of("parse-bbox-func-name"), "the threshold is {}, as in this parser of DeepStream 4",
+                    kThresholdInYoloParser);
+    }
   }
 
   for (const KeyFile::Group& group : file.groups) {
@@ -236,11 +247,9 @@ void InferReader::settle_clustering() {
   const bool is_yolo = draft_.config.is_darknet || results.parser_name.find("Yolo") != std::string::npos;
   if (is_yolo && results.parser_library.empty()) return;
 
-  remarks_.note(
-      line,
-      "with no other cluster-mode than 0 and no group-threshold, clustering is NMS with an IoU of {} "
-      "and a topk of {}, as from DeepStream 6 on",
-      kFixedIou, kFixedTopK);
+  remarks_.note(line,
+                "cluster-mode 0 with no group-threshold is NMS, with DeepStream 6's IoU of {} and topk of {}",
+                kFixedIou, kFixedTopK);
   for (ClassSettings* settings : classes) {
     settings->nms_iou = kFixedIou;
     settings->top_k = kFixedTopK;

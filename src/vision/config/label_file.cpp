@@ -1,15 +1,14 @@
 #include "vision/config/label_file.h"
 
 #include "base/error.h"
+#include "base/log.h"
 #include "vision/config/text_file.h"
 
 namespace kiln {
 
 LabelRows read_label_file(const std::filesystem::path& path) {
   std::error_code error;
-  if (std::filesystem::file_size(path, error) == 0) return {};
-
-  const std::string text = read_text_file(path);
+  const std::string text = std::filesystem::file_size(path, error) == 0 ? "" : read_text_file(path);
   LabelRows rows;
   int line_number = 0;
   for (std::string_view line : split_at(text, '\n')) {
@@ -21,6 +20,7 @@ LabelRows read_label_file(const std::filesystem::path& path) {
     std::vector<std::string>& row = rows.emplace_back();
     for (const std::string_view name : split_at(line, ';')) row.emplace_back(trim_blanks(name));
   }
+  if (rows.empty()) log_warning("{}: there are no labels in it", path.string());
   return rows;
 }
 

@@ -13,6 +13,11 @@ void Remarks::add(Severity severity, int line, std::string message) {
   remarks_.push_back({severity, line, std::move(message)});
 }
 
+void Remarks::keep_only_errors() {
+  std::erase_if(remarks_,
+                [](const ConfigReport::Remark& remark) { return remark.severity != Severity::kError; });
+}
+
 std::vector<ConfigReport::Remark> Remarks::in_line_order() const {
   std::vector<ConfigReport::Remark> sorted = remarks_;
   std::ranges::stable_sort(sorted, {}, &ConfigReport::Remark::line);

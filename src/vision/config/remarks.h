@@ -28,6 +28,7 @@ class Remarks {
   }
 
   void add(Severity severity, int line, std::string message);
+  void keep_only_errors();
 
   size_t count() const { return remarks_.size(); }
   int error_count() const { return error_count_; }

@@ -30,6 +30,13 @@ std::string describe_range(double least, double most, double widest) {
   return least > -widest ? fmt::format(" from {} up", least) : "";
 }
 
+/// The end of a message about text that is not a number.
+std::string_view advice_on_number(std::string_view text) {
+  if (text.starts_with('"') || text.starts_with('\'')) return "; write it without quotes";
+  if (text.find(',') != text.npos) return "; the decimal mark is '.', and ';' separates the items of a list";
+  return "";
+}
+
 /// Nothing if a backslash escapes nothing.
 std::optional<std::string> unescape(std::string_view text) {
   constexpr std::string_view kEscaped = "sntr\\;";
@@ -80,8 +87,8 @@ int ConfigValue::integer(int least, int most) const {
   const std::string_view word = text.substr(0, text.find_first_of(" \t"));
   const std::optional<int> number = parse_number<int>(word);
   if (!number || *number < least || *number > most) {
-    fail("expected a whole number{}, not {}", describe_range(least, most, std::numeric_limits<int>::max()),
-         excerpt(text));
+    fail("expected a whole number{}, not {}{}", describe_range(least, most, std::numeric_limits<int>::max()),
+         excerpt(text), advice_on_number(text));
   }
   if (word != text)
     remark(Severity::kWarning, fmt::format("is {}: what follows the blank is ignored", *number));
@@ -93,8 +100,7 @@ double ConfigValue::number(double least, double most) const {
   const std::optional<double> number = parse_number<double>(text);
   if (number && *number >= least && *number <= most) return *number;
   fail("expected a number{}, not {}{}", describe_range(least, most, std::numeric_limits<float>::max()),
-       excerpt(text),
-       text.find(',') != text.npos ? "; the decimal mark is '.', and ';' separates the items of a list" : "");
+       excerpt(text), advice_on_number(text));
 }
 
 bool ConfigValue::flag() const {

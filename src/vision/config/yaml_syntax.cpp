@@ -84,8 +84,10 @@ std::string_view advice_on(std::string_view text) {
     if (line.starts_with('[')) return "; the name of a file with [groups] must not end in .yml or .yaml";
     if (line.find_first_not_of(' ') < line.size() && line[line.find_first_not_of(' ')] == '\t')
       return "; YAML is indented with spaces, not tabs";
+    if (line.starts_with("```")) return "; remove the ``` lines of Markdown";
   }
-  return "";
+  const bool has_no_break_space = text.find("\xC2\xA0") != std::string_view::npos;
+  return has_no_break_space ? "; it has no-break spaces, which YAML takes for letters" : "";
 }
 
 }  // namespace

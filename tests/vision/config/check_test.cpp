@@ -66,9 +66,8 @@ TEST_F(ConfigCheck, SaysWhatIsNoNvinferConfig) {
   EXPECT_TRUE(
       says(check("[application]\n[primary-gie]\nconfig-file=pgie.txt"), Severity::kError, 0,
            "a deepstream-app config; give the nvinfer config that a config-file key names: pgie.txt"));
-  const ConfigReport report = check("[Property]\n");
-  EXPECT_TRUE(says(report, Severity::kError, 0, "needs a [property] group"));
-  EXPECT_TRUE(says(report, Severity::kWarning, 1, "case matters"));
+  EXPECT_TRUE(says(check("[net]\nwidth=1\n"), Severity::kError, 0, "needs a [property] group"));
+  EXPECT_TRUE(says(check("[Property]\n"), Severity::kError, 1, "case matters; did you mean [property]?"));
 }
 
 TEST_F(ConfigCheck, LooksForTheFilesThatAreNeeded) {

@@ -149,6 +149,7 @@ TEST_F(ConfigSyntax, IgnoresOldKeysInYamlAsNvinferDoes) {
 
 TEST_F(ConfigSyntax, NamesTheFaultsOfYaml) {
   EXPECT_TRUE(fails_with([&] { read("property:\n  a: 1\n\tb: 2\n", "c.yml"); }, "spaces, not tabs"));
+  EXPECT_TRUE(fails_with([&] { read("property:\n  a:\xC2\xA0x\n  b: 2\n", "c.yml"); }, "no-break spaces"));
   EXPECT_TRUE(fails_with([&] { read("[property]\na=1\n", "c.yml"); }, "must not end in .yml"));
   EXPECT_TRUE(fails_with([&] { read("property:\n  a: 1\n", "c.txt"); }, "must end in .yml"));
   EXPECT_TRUE(says(check("property:\n  class-attrs-all:\n    topk: 1\n", "c.yml"), Severity::kWarning, 2,
@@ -175,7 +176,9 @@ TEST(LabelFile, SplitsLinesAndItems) {
                                   utf16("caf\xE9\rred;;dark blue\r#1\r", true)}) {
     EXPECT_EQ(read_label_file(folder.write("labels.txt", text)), expected) << text;
   }
+  const test::CapturedLog log;
   EXPECT_TRUE(read_label_file(folder.write("empty.txt", "")).empty());
+  EXPECT_TRUE(log.contains("no labels"));
 }
 
 TEST(LabelFile, RefusesOtherEncodings) {
