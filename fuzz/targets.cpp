@@ -19,6 +19,8 @@
 #include "image/orientation.h"
 #include "importers/import.h"
 #include "quant/tables/table.h"
+#include "vision/config/infer_config.h"
+#include "vision/config/label_file.h"
 
 namespace kiln::fuzz {
 namespace {
@@ -197,6 +199,17 @@ void read_calibration_table(std::string_view input) {
   }
 }
 
+void read_config(const fs::path& path) {
+  check_config(path, ConfigChecks::kSyntax);
+  read_infer_config(path);
+}
+
+void read_ini_config(std::string_view input) { read_config(as_file("config.txt", input)); }
+
+void read_yaml_config(std::string_view input) { read_config(as_file("config.yml", input)); }
+
+void read_labels(std::string_view input) { read_label_file(as_file("labels", input)); }
+
 // The importer is chosen by a file's contents, so the models' targets differ in their seeds and mutations.
 // An .etlt is given no key, and so is read as far as its envelope.
 constexpr Target kTargets[] = {
@@ -211,6 +224,9 @@ constexpr Target kTargets[] = {
     {"picture", Syntax::kBinary, read_picture},
     {"timing_cache", Syntax::kText, read_timing_cache},
     {"table", Syntax::kText, read_calibration_table},
+    {"ini", Syntax::kText, read_ini_config},
+    {"yaml", Syntax::kText, read_yaml_config},
+    {"labels", Syntax::kText, read_labels},
 };
 
 }  // namespace
