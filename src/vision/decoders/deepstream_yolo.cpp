@@ -12,18 +12,18 @@ namespace {
 constexpr char kName[] = "DeepStream-Yolo";
 
 /// A table of six columns has corners, except in exports of May 2023, which have centres and sizes. Nothing
-/// in the file tells which, but the numbers do: corners are never in the wrong order, while most boxes are
-/// smaller than their distance from the origin. So each sample brings a few boxes along, whatever their
-/// scores.
+/// in the file tells which, but the numbers do: read as corners, a box that is smaller than its distance from
+/// the origin is inside out, and true corners never are. So each sample brings some boxes along, whatever
+/// their scores. A few such boxes must do, since those of the background can be larger than a small input.
 class EitherFormDecoder final : public BoxDecoder {
  public:
   EitherFormDecoder(TableLayout layout, const NetworkView& network)
-      : corners_(make_table_decoder(layout, network)) {
-    const int64_t count = std::min(kProbes, layout.rows);
+      : corners_(make_table_decoder(layout, network)),
+        margin_(kMargin * std::min(network.input.width, network.input.height)) {
+    const int64_t step = layout.rows > kManyRows ? kProbeStep : 1;
     RowField box = layout.box;
-    box.row_strides[1] *= layout.rows / count;
-    box.offset += layout.rows / count / 2 * layout.box.row_strides[1];
-    probes_ = {.rows = {1, count}, .gate = box, .threshold = kAnyValue, .fields = {box}};
+    box.row_strides[1] *= step;
+    probes_ = {.rows = {1, layout.rows / step}, .gate = box, .threshold = kAnyValue, .fields = {box}};
     layout.format.form = BoxForm::kCenter;
     centers_ = make_table_decoder(layout, network);
   }
@@ -45,27 +45,33 @@ class EitherFormDecoder final : public BoxDecoder {
   }
 
  private:
-  /// A prime, so that they do not line up in one column of a grid.
-  static constexpr int64_t kProbes = 31;
+  /// How far inside out a box must be, in fractions of the input, so that rounding is not the cause.
+  static constexpr float kMargin = 1.0F / 16;
+  static constexpr size_t kEnoughBoxes = 2;
+  static constexpr int64_t kManyRows = 2000;
+  /// A prime, so that the probes do not line up in one column of a grid.
+  static constexpr int64_t kProbeStep = 23;
 
-  static bool has_centers(const Rows& probes) {
+  bool has_centers(const Rows& probes) const {
     size_t inside_out = 0;
     for (size_t i = 0; i < probes.indices.size(); ++i) {
       const std::span<const float> box = probes.row(i);
-      if (box[2] < box[0] || box[3] < box[1]) ++inside_out;
+      if (box[2] < box[0] - margin_ || box[3] < box[1] - margin_) ++inside_out;
     }
-    return 2 * inside_out > probes.indices.size();
+    return inside_out >= kEnoughBoxes;
   }
 
   DecoderPointer corners_;
   DecoderPointer centers_;
   RowQuery probes_;
+  float margin_;
   mutable std::once_flag noted_;
 };
 
 /// `old_form` is that of the layouts of 2023, in which the parser's name decided.
 DecoderPointer make(const NetworkView& network, BoxForm old_form) {
   if (is_darknet(network)) return make_darknet(network);
+  // The library cannot read stock exports, but configs for it are what their users have.
   if (is_ultralytics(network)) return make_ultralytics(network);
   if (is_yolo_v8(network)) return make_yolo_v8(network);
 

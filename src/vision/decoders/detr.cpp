@@ -1,5 +1,6 @@
 // DETR and its descendants: for each query, a box in fractions of the input and a logit for each class.
 #include "base/log.h"
+#include "base/tensor.h"
 #include "vision/decoders/families.h"
 #include "vision/decoders/table_decoder.h"
 
@@ -13,7 +14,7 @@ constexpr int64_t kMostSoftmaxQueries = 100;
 std::optional<TableLayout> find_layout(const NetworkView& network) {
   const OutputView* box_output = network.find({"pred_boxes", "dets"});
   const OutputView* logit_output = network.find({"pred_logits", "logits", "labels"});
-  if (box_output == nullptr || logit_output == nullptr) return std::nullopt;
+  if (box_output == nullptr || logit_output == nullptr || !is_float(logit_output->type)) return std::nullopt;
   const std::optional<Table> boxes = box_output->table_of(4);
   const std::optional<Table> logits = logit_output->table();
   if (!boxes || !logits || boxes->rows != logits->rows) return std::nullopt;

@@ -80,7 +80,7 @@ DecoderPointer make_mask_rcnn(const NetworkView& network) {
   const std::optional<Table> table = table_named(network, "generate_detections");
   const OutputView* masks = network.find_containing("mask_fcn_logits");
   if (!table || table->columns != 6 || masks == nullptr || masks->shape.size() != 4 ||
-      masks->shape[0] != table->rows) {
+      masks->shape[0] != table->rows || masks->size() == 0) {
     network.refuse("'generate_detections' of Nx6, and 'mask_fcn_logits/BiasAdd' of NxCxHxW");
   }
   return make_table_decoder({.name = "Mask R-CNN",

@@ -53,7 +53,7 @@ std::optional<Export> find_export(const NetworkView& network) {
   if (network.outputs.empty() || network.outputs[0].shape.size() != 2 || !network.outputs[0].table())
     return std::nullopt;
   Export found = {.table = *network.outputs[0].table()};
-  if (network.outputs.size() == 2 && network.outputs[1].shape.size() == 3) {
+  if (network.outputs.size() == 2 && network.outputs[1].shape.size() == 3 && network.outputs[1].size() > 0) {
     found.prototypes = &network.outputs[1];
     found.extra_columns = found.prototypes->shape[0];
   } else if (network.metadata_at("onnx.task") == "pose") {

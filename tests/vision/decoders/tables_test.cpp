@@ -1,5 +1,6 @@
 // DetectNet_v2, SSD, the outputs of suppressions, DETR and R-CNN; and what holds for every family.
 #include <numbers>
+#include <random>
 
 #include "decoding.h"
 
@@ -149,6 +150,54 @@ TEST_F(Decoding, OtherNetworksAreRefusedWithTheirOutputs) {
   }
   EXPECT_FALSE(is_built_in_box_parser(""));
   EXPECT_TRUE(refuses("MyParser", "'MyParser' is not a built-in parser"));
+}
+
+TEST_F(Decoding, AnyOutputsAreDecodedOrRefused) {
+  const std::vector<std::vector<std::string>> name_sets = {{"output"},
+                                                           {"output0", "output1"},
+                                                           {"cov", "bbox"},
+                                                           {"logits", "pred_boxes"},
+                                                           {"boxes", "confs"},
+                                                           {"boxes", "scores", "classes"},
+                                                           {"rois", "cls_prob", "bbox_pred"},
+                                                           {"generate_detections", "mask_fcn_logits"}};
+  const std::array<int64_t, 10> sizes = {0, 1, 1, 1, 2, 4, 4, 6, 7, 42};
+  const std::array wild = {0.0F, 0.5F, 1.0F, 1.0F, 9.0F, -3.0F, 3e38F, NAN, INFINITY};
+  const std::array parsers = {"",
+                              "",
+                              "NvDsInferParseYolo",
+                              "NvDsInferParseCustomSSD",
+                              "KilnParseYoloV5",
+                              "KilnParseYoloV8",
+                              "KilnParseYoloV10"};
+  std::mt19937 random(1);
+  const auto any_of = [&](const auto& choices) { return choices[random() % choices.size()]; };
+  options.wants_masks = true;
+  size_t found = 0;
+  for (int round = 0; round < 10000; ++round) {
+    clear();
+    for (const std::string& name : any_of(name_sets)) {
+      Shape shape = {1};
+      for (size_t axes = random() % 2 == 0 ? 2 : 1 + random() % 4; axes > 0; --axes)
+        shape.push_back(any_of(sizes) % (axes > 2 ? 8 : 99));
+      std::vector<float> values(element_count(shape));
+      for (float& value : values) value = any_of(wild);
+      add(name, shape, values);
+    }
+    try {
+      for (const Candidate& candidate : decode(any_of(parsers))) {
+        const auto [x1, y1, x2, y2] = candidate.box;
+        ASSERT_TRUE(candidate.class_id >= 0 && std::isfinite(candidate.score + x1 + y1 + x2 + y2)) << round;
+        if (const auto mask = decoder->mask_of(candidate, outputs)) {
+          ASSERT_EQ(mask->values.size(), mask->width * mask->height) << round;
+        }
+        ++found;
+      }
+    } catch (const Error& error) {
+      ASSERT_EQ(error.fault(), Fault::kInput) << round << ": " << error.what();
+    }
+  }
+  EXPECT_GT(found, 0);
 }
 
 }  // namespace

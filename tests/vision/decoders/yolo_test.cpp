@@ -146,8 +146,11 @@ TEST_F(Yolo, DeepStreamYoloTableHasCornersOrCentres) {
   expect("", {{1, 0.75F, {10, 4, 70, 12}}});
   EXPECT_TRUE(log.contains("as in DeepStream-Yolo"));
 
-  for (int row = 0; row < kCells; ++row) std::ranges::copy(std::array{20, 8, 20, 4}, &at(0, 6 * row));
-  expect("NvDsInferParseYoloCuda", {{1, 0.75F, {10, 6, 30, 10}}});
+  // Most of the background's boxes are larger than their distance from the origin, as on a small input.
+  for (int row = 0; row < kCells; ++row)
+    std::ranges::copy(std::array{row * 3 / 2, 8, 55, 30}, &at(0, 6 * row));
+  std::ranges::copy(std::array{20, 8, 20, 8}, &at(0, 6 * 5));
+  expect("NvDsInferParseYoloCuda", {kDog});
   EXPECT_TRUE(log.contains("centres and sizes"));
 }
 
