@@ -121,6 +121,7 @@ TEST_F(RedSpots, LabelsComeFromTheConfigOrElseTheEngine) {
   EXPECT_EQ(label("labelfile-path=labels.txt\n"), "dot");
   EXPECT_TRUE(fails_with([&] { label("labelfile-path=absent.txt\n"); }, "absent.txt"));
   EXPECT_TRUE(fails_with([&] { label("network-type=100\n"); }, "nothing to detect"));
+  EXPECT_TRUE(fails_with([&] { label("num-detected-classes=2000000000\n"); }, "at most"));
 }
 
 TEST_F(RedSpots, RawTensorsHaveNoBatchAxis) {

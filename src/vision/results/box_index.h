@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 #include <vector>
 
@@ -25,7 +26,7 @@ class BoxIndex {
     const Cells range = cells_of(area);
     for (int row = range.first_row; row <= range.last_row; ++row) {
       for (int column = range.first_column; column <= range.last_column; ++column) {
-        if (std::ranges::any_of(cells_[row * side_ + column], test)) return true;
+        if (std::ranges::any_of(cells_[row * columns_ + column], test)) return true;
       }
     }
     return false;
@@ -37,7 +38,7 @@ class BoxIndex {
     const Cells range = cells_of(area);
     for (int row = range.first_row; row <= range.last_row; ++row) {
       for (int column = range.first_column; column <= range.last_column; ++column) {
-        std::erase_if(cells_[row * side_ + column], test);
+        std::erase_if(cells_[row * columns_ + column], test);
       }
     }
   }
@@ -53,10 +54,11 @@ class BoxIndex {
   Cells cells_of(const Box& area) const;
 
   /// Around all corners.
-  Box extent_;
+  Box extent_ = {INFINITY, INFINITY, -INFINITY, -INFINITY};
   float widest_ = 0;
   float tallest_ = 0;
-  int side_;
+  int columns_;
+  int rows_;
   std::vector<std::vector<int>> cells_;
 };
 

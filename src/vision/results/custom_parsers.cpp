@@ -19,8 +19,9 @@ int class_count_of(const ReaderSetup& setup) {
 void add_candidate(const nvinfer::Object& object, std::shared_ptr<const Mask> mask,
                    std::vector<Candidate>& candidates) {
   const Box box = {object.left, object.top, object.left + object.width, object.top + object.height};
-  if (!std::isfinite(box.x2) || !std::isfinite(box.y2) || !std::isfinite(object.score)) return;
-  if (object.width < 0 || object.height < 0) return;
+  constexpr float kLargest = 1e9;  // Far from overflowing, at any size of frame.
+  if (!(std::abs(box.x1) + std::abs(box.y1) + object.width + object.height < kLargest)) return;
+  if (object.width < 0 || object.height < 0 || !std::isfinite(object.score)) return;
   candidates.push_back({static_cast<int>(object.class_id), object.score, box, std::move(mask)});
 }
 

@@ -13,7 +13,12 @@ namespace {
 
 Detection answers_of(const std::vector<Attribute>& attributes, const Box& picture) {
   Detection object = {attributes[0].class_id, attributes[0].score, picture, attributes[0].label};
-  for (const Attribute& attribute : std::span(attributes).subspan(1)) object.label += ' ' + attribute.label;
+  for (size_t i = 1; i < attributes.size(); ++i) {
+    // Some networks give both the logits and their softmax.
+    const bool repeats = attributes[i].class_id == attributes[i - 1].class_id &&
+                         attributes[i].label == attributes[i - 1].label;
+    if (!repeats) object.label += ' ' + attributes[i].label;
+  }
   return object;
 }
 
@@ -64,8 +69,8 @@ Mask mask_of(const ClassMap& map, int class_id, const Segment& segment) {
 }
 
 bool is_background(int class_id, int class_count, const ClassNames& names) {
-  return names.has(class_id) ? strcasecmp(names[class_id].c_str(), "background") == 0 && class_count > 1
-                             : class_id == 0 && class_count > 1;
+  if (class_count == 1) return false;
+  return names.has(class_id) ? strcasecmp(names[class_id].c_str(), "background") == 0 : class_id == 0;
 }
 
 void add_segments(const ClassMap& map, const Box& picture, const ClassNames& names,

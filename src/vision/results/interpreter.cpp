@@ -51,6 +51,9 @@ NetworkType recognised_type(const ReaderSetup& setup) {
 
 ReaderSetup setup_of(const Engine& engine, AxisOrder order, const InferConfig& config,
                      const InterpreterOptions& options) {
+  if (config.results.class_count > kMostClasses) {
+    fail("num-detected-classes is {}, but can be at most {}", *config.results.class_count, kMostClasses);
+  }
   ReaderSetup setup = {.network = network_info(engine, {engine.inputs()[0].shape, order}),
                        .settings = config.results,
                        .labels = labels_of(engine, config.results, options),

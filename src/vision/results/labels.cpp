@@ -65,6 +65,10 @@ LabelRows lists_by_question(const LabelRows& rows, std::span<const int> class_co
   const bool is_column = std::ranges::all_of(rows, [](const auto& row) { return row.size() <= 1; });
   if (!is_column) return rows;
   const std::vector<std::string> names = single_list(rows);
+  const auto is_named = [&](int count) { return count == std::ssize(names); };
+  if (!class_counts.empty() && std::ranges::all_of(class_counts, is_named)) {
+    return LabelRows(class_counts.size(), names);
+  }
   if (std::reduce(class_counts.begin(), class_counts.end(), int64_t{0}) != std::ssize(names)) return {names};
   LabelRows lists;
   auto first = names.begin();

@@ -34,7 +34,7 @@ class ClassNames {
 std::vector<std::string> single_list(const LabelRows& rows);
 
 /// For a classifier, whose questions have these numbers of classes. Each has a row; but where the rows hold
-/// one name each, they are the names of the classes, one question after another.
+/// one name each, they are the names of the classes: of each question, or of one after another.
 LabelRows lists_by_question(const LabelRows& rows, std::span<const int> class_counts);
 
 }  // namespace kiln

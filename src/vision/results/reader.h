@@ -9,6 +9,9 @@
 
 namespace kiln {
 
+/// More than any network tells apart. It bounds the tables that have an entry for each class.
+constexpr int kMostClasses = 1 << 20;
+
 /// What a reader is made from.
 struct ReaderSetup {
   NetworkInfo network;

@@ -8,9 +8,6 @@
 namespace kiln {
 namespace {
 
-/// More than any network has; a larger number in a map is not a class.
-constexpr int kMostClasses = 1 << 16;
-
 /// Puts a map where the network's input lies in the frame.
 class MapReader : public Reader {
  public:

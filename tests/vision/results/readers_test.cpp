@@ -154,6 +154,12 @@ TEST(Classifier, EachOutputIsAQuestionWithItsOwnLabels) {
             Strings{"1 1 0.75 class 1"});
 }
 
+TEST(Classifier, LogitsBesideTheirSoftmaxAreOneAnswer) {
+  const std::vector<Tensor> tensors = {floats({1, 2}, {0.25F, 0.75F}), floats({1, 2}, {1, 2.1F})};
+  const auto reader = create_classifier_reader(setup_for(tensors, {}, in_rows({"no", "yes"})));
+  EXPECT_EQ(detections_of(read(*reader, tensors), {0, 0, 9, 9}, ClassNames()).at(0).label, "yes");
+}
+
 TEST(Classifier, LogitsBecomeProbabilitiesOnlyWithoutAConfig) {
   const std::vector<Tensor> tensors = {floats({1, 2}, {2, 2 + std::log(3.0F)})};
   ReaderSetup setup = setup_for(tensors, {}, in_rows({"no", "yes"}));
