@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "gst/colorimetry.h"
 #include "gst/meta.h"
 #include "vision/streams/frame_part.h"
 
@@ -21,15 +22,6 @@ PixelFormat format_of(const GstVideoInfo& video) {
     case GST_VIDEO_FORMAT_BGRx: return PixelFormat::kBgrx;
     case GST_VIDEO_FORMAT_GRAY8: return PixelFormat::kGray8;
     default: throw Error(Fault::kInput, fmt::format("cannot read {} frames", GST_VIDEO_INFO_NAME(&video)));
-  }
-}
-
-ColorMatrix matrix_of(const GstVideoInfo& video) {
-  switch (video.colorimetry.matrix) {
-    case GST_VIDEO_COLOR_MATRIX_BT709:
-    case GST_VIDEO_COLOR_MATRIX_SMPTE240M: return ColorMatrix::kBt709;
-    case GST_VIDEO_COLOR_MATRIX_BT2020: return ColorMatrix::kBt2020;
-    default: return ColorMatrix::kBt601;
   }
 }
 
@@ -64,7 +56,7 @@ Frame BufferFrame::pixels() {
                  .width = GST_VIDEO_FRAME_WIDTH(&mapped),
                  .height = GST_VIDEO_FRAME_HEIGHT(&mapped),
                  .matrix = matrix_of(video_),
-                 .is_full_range = video_.colorimetry.range == GST_VIDEO_COLOR_RANGE_0_255};
+                 .is_full_range = is_full_range(video_)};
   for (guint plane = 0; plane < GST_VIDEO_FRAME_N_PLANES(&mapped); ++plane) {
     frame.planes[plane] = {static_cast<const uint8_t*>(GST_VIDEO_FRAME_PLANE_DATA(&mapped, plane)),
                            GST_VIDEO_FRAME_PLANE_STRIDE(&mapped, plane)};
