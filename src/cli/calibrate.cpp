@@ -29,7 +29,7 @@ class CalibrateCommand : public Command {
           {"-o", "TABLE", "The table to write", read_path(flags_.options.saved_table), true},
           data_flag(flags_.options.data),
           calib,
-          key_flag(files_),
+          config_.unless_given(key_flag(files_)),
           device_flag(build_.device),
           config_.in_place_of(shape_flag(build_)),
           config_.in_place_of(output_flag(build_)),
@@ -54,8 +54,7 @@ class CalibrateCommand : public Command {
 
  private:
   void adopt(const Config& config) {
-    const std::string key = std::exchange(files_, config.model_files()).key;
-    if (!key.empty()) files_.key = key;
+    files_ = config_.model_files(config, files_.key);
     if (files_.model.empty()) fail(Fault::kInput, "{}: names no model to calibrate", config_.path().string());
     const BuildOptions flags = std::exchange(build_, config.build_options());
     if (flags.device != BuildOptions().device) build_.device = flags.device;

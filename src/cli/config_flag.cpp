@@ -24,8 +24,7 @@ Argument ConfigFlag::in_place_of(Argument argument) {
 std::optional<Config> ConfigFlag::load(const Preprocessing& preprocessing) const {
   if (path_.empty()) {
     for (const std::string& name : required_) {
-      if (std::ranges::find(given_, name) == given_.end())
-        fail(Fault::kCaller, "{} is required, unless --config is given", name);
+      if (!was_given(name)) fail(Fault::kCaller, "{} is required, unless --config is given", name);
     }
     return std::nullopt;
   }
@@ -34,6 +33,16 @@ std::optional<Config> ConfigFlag::load(const Preprocessing& preprocessing) const
          conflicts_.empty() ? "pre-processing" : conflicts_[0], path_.string());
   }
   return Config::load(path_);
+}
+
+ModelFiles ConfigFlag::model_files(const Config& config, const std::string& key) const {
+  ModelFiles files = config.model_files();
+  if (files.key.empty() || was_given("--key")) files.key = key;
+  return files;
+}
+
+bool ConfigFlag::was_given(const std::string& name) const {
+  return std::ranges::find(given_, name) != given_.end();
 }
 
 }  // namespace kiln::cli

@@ -20,8 +20,12 @@ class ConfigFlag {
   /// it, as the flags that have set `preprocessing` would be.
   std::optional<Config> load(const Preprocessing& preprocessing) const;
   const std::filesystem::path& path() const { return path_; }
+  /// The config's. `key` is that of --key, which wins over the config's, or else the environment's.
+  ModelFiles model_files(const Config& config, const std::string& key) const;
 
  private:
+  bool was_given(const std::string& name) const;
+
   std::filesystem::path path_;
   std::vector<std::string> required_;
   std::vector<std::string> given_;

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cctype>
 #include <limits>
-#include <utility>
 
 #include "cli/arguments.h"
 #include "cli/config_flag.h"
@@ -194,7 +193,7 @@ class VerifyCommand : public Command {
              "Take the pre-processing, and the engine and model unless given, from this nvinfer config"),
          {"--model", "MODEL", "Check against this model and its own weights", read_path(files_.model)},
          weights,
-         key_flag(files_),
+         config_.unless_given(key_flag(files_)),
          input,
          data,
          {"--tolerance", "T", "The relative error that a layer may add (default: by precision)",
@@ -232,9 +231,7 @@ class VerifyCommand : public Command {
  private:
   void adopt(const Config& config) {
     if (!options_.data.sources.empty()) options_.data.preprocessing = config.preprocessing();
-    if (!files_.model.empty()) return;
-    const std::string key = std::exchange(files_, config.model_files()).key;
-    if (!key.empty()) files_.key = key;
+    if (files_.model.empty()) files_ = config_.model_files(config, files_.key);
   }
 
   Engine engine_of(const Config& config) const {

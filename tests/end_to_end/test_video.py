@@ -129,6 +129,15 @@ def test_a_clip_that_is_cut_off_is_reported(kiln, demo_engine):
     assert "cut off" in result.stderr
 
 
+def test_frames_that_are_lost_to_damage_are_reported(kiln, demo_engine):
+    clip = write_clip(kiln, "damaged.mp4", noise(40))
+    contents = bytearray(clip.read_bytes())
+    fifth = len(contents) // 5
+    contents[2 * fifth : 3 * fifth] = bytes(fifth)
+    clip.write_bytes(contents)
+    assert "may be damaged" in kiln.call("detect", demo_engine, "--data", clip).stderr
+
+
 @pytest.mark.parametrize("kind", ["no index", "text", "empty", "sound", "playlist", "pipe"])
 def test_files_without_frames_are_refused(kiln, demo_engine, kind):
     path = kiln.folder / "bad.mp4"
@@ -195,7 +204,7 @@ def test_verify_names_the_worst_frame(kiln, demo_engine, streets):
 
 
 def test_config_stands_for_the_flags(kiln, config, pictures):
-    configured = ["--config", config, "--device", "cpu", "--data", pictures]
+    configured = ["--config", config, "--device", "cpu", "--data", *sorted(pictures.iterdir())]
     flagged = [*DEMO, "--mean", "20,10,0", "--data", pictures]
     assert_same_objects(kiln.json("detect", *configured), kiln.json("detect", *flagged))
     for table, arguments in (("a", configured), ("b", flagged)):

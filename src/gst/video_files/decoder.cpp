@@ -132,9 +132,12 @@ class Decoder : public VideoDecoder {
     const GstClockTime stated =
         gst_segment_to_stream_time(gst_sample_get_segment(sample_.get()), GST_FORMAT_TIME, buffer->pts);
     const double time = GST_CLOCK_TIME_IS_VALID(stated) ? seconds_of(stated) : end_of_frames_;
-    end_of_frames_ = time + (GST_BUFFER_DURATION_IS_VALID(buffer)
-                                 ? seconds_of(buffer->duration)
-                                 : 1 / (frame_rate() > 0 ? frame_rate() : kUsualFrameRate));
+    const double usual_length = 1 / (frame_rate() > 0 ? frame_rate() : kUsualFrameRate);
+    // Decoders drop the frames that they can make nothing of, and say nothing.
+    if (frame_rate() > 0 && end_of_frames_ > 0 && time - end_of_frames_ > 0.9 * usual_length)
+      warn_of_damage(fmt::format("there is no frame from {:.2f} to {:.2f} s", end_of_frames_, time));
+    end_of_frames_ =
+        time + (GST_BUFFER_DURATION_IS_VALID(buffer) ? seconds_of(buffer->duration) : usual_length);
     return FrameInfo{*orientation_, time};
   }
 
@@ -242,7 +245,7 @@ class Decoder : public VideoDecoder {
   }
 
   void warn_of_damage(const std::string& symptom) {
-    if (!std::exchange(is_damaged_, true)) warn_(fmt::format("it is damaged: {}", symptom));
+    if (!std::exchange(is_damaged_, true)) warn_(fmt::format("it may be damaged: {}", symptom));
   }
 
   /// Demuxers take the end of a file for the end of its tracks, and say nothing.
