@@ -46,9 +46,6 @@ class CommandParser {
   /// A list that comes before the positionals may have swallowed some. Limits it to one value at a
   /// time, for a second pass. A config stands in for the positionals.
   void limit_early_lists() {
-    // A config stands in for the positionals.
-    const CLI::Option* config = parser_->get_option_no_throw("--config");
-    if (config != nullptr && config->count() > 0) return;
     const CLI::Option* config = parser_->get_option_no_throw("--config");
     if (config != nullptr && config->count() > 0) return;
     for (CLI::Option* option : parser_->parse_order()) {
