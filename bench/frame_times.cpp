@@ -1,7 +1,7 @@
 // Times the way from 1080p frames to a network's input on one core. With an engine, it times whole batches of
 // NV12 frames instead, and on a GPU also the kernels before and after the engine.
 //
-//   frame_times [ENGINE]
+//   frame_times [ENGINE [THREADS]]
 #include <fmt/format.h>
 
 #include <chrono>
@@ -103,13 +103,13 @@ OutputRequest typical_request(FrameRunner& runner, FrameJob job) {
 }
 
 void time_kernels(const Engine& engine, const LoadedNetwork& network, AxisOrder order,
-                  std::span<const FrameJob> jobs) {
+                  std::span<const FrameJob> jobs, int threads) {
   constexpr int kLaunches = 20;
   const std::unique_ptr<cuda::StreamExecutor> executor = cuda::create_stream_executor(*network.program);
   const cuda::Gpu& gpu = executor->gpu();
   const cuda::Gpu::Scope scope(gpu);
   const cuda::FrameKernels kernels(gpu, cuda::compile_frame_kernels(network.device.target.gpu->architecture));
-  GpuPictures pictures(gpu, executor->stream(), engine.inputs()[0], order, 0);
+  GpuPictures pictures(gpu, executor->stream(), engine.inputs()[0], order, threads);
   GpuAnswers answers(gpu, executor->stream(), device_outputs(engine, *executor, network.planned->batching));
   const auto report = [&](std::string_view name, int repeats, const auto& enqueue) {
     const double time = median_ms([&] {
@@ -129,10 +129,10 @@ void time_kernels(const Engine& engine, const LoadedNetwork& network, AxisOrder 
   });
 }
 
-void time_batches(const Engine& engine) {
+void time_batches(const Engine& engine, const ContextOptions& options) {
   Frames frames;
   const auto [order, transform] = picture_input(engine.inputs()[0], {}, engine.metadata());
-  const std::unique_ptr<FrameRunner> runner = create_frame_runner(engine, order, {});
+  const std::unique_ptr<FrameRunner> runner = create_frame_runner(engine, order, options);
   const OutputRequest request =
       typical_request(*runner, {frames.next(PixelFormat::kNv12), kWhole, &transform});
   std::vector<FrameJob> jobs(engine.max_batch(), {{}, kWhole, &transform, &request});
@@ -146,8 +146,8 @@ void time_batches(const Engine& engine) {
              time(*runner));
   if (!runner->is_on_gpu()) return;
   fmt::print("batch with only the engine on the GPU {:.3f} ms\n",
-             time(*create_host_runner(engine, order, {})));
-  time_kernels(engine, *state_of(engine)->load_on("auto"), order, jobs);
+             time(*create_host_runner(engine, order, options)));
+  time_kernels(engine, *state_of(engine)->load_on("auto"), order, jobs, options.threads);
 }
 
 }  // namespace
@@ -156,11 +156,11 @@ void time_batches(const Engine& engine) {
 int main(int argc, char** argv) {
   try {
     if (argc > 1) {
-      kiln::time_batches(kiln::Engine::load(argv[1]));
+      kiln::time_batches(kiln::Engine::load(argv[1]), {.threads = argc > 2 ? std::stoi(argv[2]) : 0});
     } else {
       kiln::time_preprocessing();
     }
-  } catch (const kiln::Error& error) {
+  } catch (const std::exception& error) {
     fmt::print(stderr, "{}\n", error.what());
     return 1;
   }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "image/luma.h"
+
 namespace kiln {
 namespace {
 
@@ -11,16 +13,6 @@ constexpr double kLargestPixel = 255;
 using Mix = std::array<double, 4>;
 /// The mixes that give red, green and blue.
 using RgbMixes = std::array<Mix, 3>;
-
-/// The shares of red, green and blue in the luma.
-std::array<double, 3> luma_shares(ColorMatrix matrix) {
-  switch (matrix) {
-    case ColorMatrix::kBt709: return {0.2126, 0.7152, 0.0722};
-    case ColorMatrix::kBt2020: return {0.2627, 0.6780, 0.0593};
-    case ColorMatrix::kBt601: break;
-  }
-  return {0.299, 0.587, 0.114};
-}
 
 RgbMixes rgb_from_yuv(const Frame& frame) {
   const auto [red, green, blue] = luma_shares(frame.matrix);

@@ -51,3 +51,17 @@ def test_another_card_and_no_compiler(kiln):
     kiln.environment["KILN_NVRTC"] = str(kiln.folder / "missing.so")
     assert "NVRTC" in kiln.error(*BENCH, "--device", "cuda")
     assert "planning it for cpu" in kiln.call(*BENCH).stderr
+
+
+def test_without_a_compiler_pictures_are_prepared_on_the_cpu(kiln, pictures):
+    (kiln.folder / "tiny.cfg").write_text(
+        "[net]\nwidth=8\nheight=8\nchannels=3\n"
+        "[convolutional]\nfilters=6\nsize=1\nactivation=linear\n"
+        "[yolo]\nanchors=2,2\nnum=1\nclasses=1\n"
+    )
+    kiln.call("build", "tiny.cfg", "--random-weights", "-o", "tiny.engine", "--device", "sm_90")
+    install_driver(kiln, version=13000, architecture=90)
+    kiln.environment["KILN_NVRTC"] = str(kiln.folder / "missing.so")
+    said = kiln.call("detect", "tiny.engine", "--data", pictures, "--device", "cuda").stderr
+    assert "only the network runs on the GPU" in said
+    assert "missing.so" in said

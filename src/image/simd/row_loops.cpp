@@ -1,5 +1,7 @@
 #include "image/simd/row_loops.h"
 
+#include <cstring>
+
 #include "backends/cpu/simd/targets.h"
 #include "base/float16.h"
 
@@ -38,31 +40,39 @@ struct Windows {
 #else
 
 using Integers = hn::RebindToSigned<Floats>;
+constexpr int kLanesInBlock = kWindowBytes / sizeof(int32_t);
 
-template <class D>
-HWY_INLINE hn::Vec<D> load_blocks(D d, const uint8_t* row, const int32_t* starts) {
-  if constexpr (hn::MaxLanes(D()) == kWindowBytes) {
-    return hn::LoadU(d, row + *starts);
+HWY_INLINE int32_t load_word(const uint8_t* bytes) {
+  int32_t word;
+  std::memcpy(&word, bytes, sizeof(word));
+  return word;
+}
+
+template <bool kGathers, class D>
+HWY_INLINE hn::Vec<D> load_windows(D d, const uint8_t* row, const int32_t* starts) {
+  constexpr size_t kBlocks = hn::MaxLanes(D()) / kLanesInBlock;
+  if constexpr (kBlocks > 1) {
+    const hn::Half<D> half;
+    const int32_t* upper = starts + kBlocks / 2 * (kGathers ? kLanesInBlock : 1);
+    return hn::Combine(d, load_windows<kGathers>(half, row, upper),
+                       load_windows<kGathers>(half, row, starts));
+  } else if constexpr (kGathers) {
+    // On many processors the gather instruction is slower than this.
+    auto words = hn::Set(d, load_word(row + starts[0]));
+    for (int i = 1; i < kLanesInBlock; ++i) words = hn::InsertLane(words, i, load_word(row + starts[i]));
+    return words;
   } else {
-    constexpr hn::Half<D> kHalf;
-    return hn::Combine(d, load_blocks(kHalf, row, starts + hn::MaxLanes(kHalf) / kWindowBytes),
-                       load_blocks(kHalf, row, starts));
+    return hn::BitCast(d, hn::LoadU(hn::Repartition<uint8_t, D>(), row + *starts));
   }
 }
 
 /// One load of a ColumnTable.
 template <bool kGathers>
 struct Windows {
-  static constexpr int kCount = kGathers ? kLanes : kLanes * sizeof(float) / kWindowBytes;
+  static constexpr int kCount = kGathers ? kLanes : kLanes / kLanesInBlock;
 
-  HWY_INLINE Windows(const uint8_t* row, const int32_t* starts) {
-    if constexpr (kGathers) {
-      bytes =
-          hn::GatherOffset(Integers(), reinterpret_cast<const int32_t*>(row), hn::LoadU(Integers(), starts));
-    } else {
-      bytes = hn::BitCast(Integers(), load_blocks(hn::Repartition<uint8_t, Floats>(), row, starts));
-    }
-  }
+  HWY_INLINE Windows(const uint8_t* row, const int32_t* starts)
+      : bytes(load_windows<kGathers>(Integers(), row, starts)) {}
 
   HWY_INLINE Vector pick(const int32_t* shuffle, int component) const {
     const auto indices = hn::Add(hn::LoadU(Integers(), shuffle), hn::Set(Integers(), component));
@@ -85,7 +95,8 @@ void resize_with(const ColumnTable& table, const uint8_t* row, const uint8_t* ne
   for (const float* const end = lines + table.vectors * kLanes; lines < end; lines += kLanes) {
     Vector sums[kComponents];
     for (Vector& sum : sums) sum = hn::Zero(Floats());
-    __builtin_prefetch(next_row + *starts);
+    __builtin_prefetch(next_row + starts[0]);
+    if (kGathers) __builtin_prefetch(next_row + starts[kLanes / 2]);
     for (int load = 0; load < loads; ++load, starts += Windows<kGathers>::kCount) {
       const Windows<kGathers> windows(row, starts);
       for (int tap = 0; tap < kTapsPerLoad; ++tap, shuffles += kLanes, weights += kLanes) {

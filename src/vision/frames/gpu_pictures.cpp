@@ -8,7 +8,7 @@ namespace kiln {
 namespace {
 
 /// A few threads copy as fast as the bus takes it away.
-constexpr int kMostCopyingThreads = 4;
+constexpr int kMostCopyingThreads = 8;
 /// Large enough to hide the cost of a call, and small enough that copying overlaps with uploading.
 constexpr size_t kTransferBytes = size_t{1} << 19;
 constexpr size_t kMostMeans = 64;
@@ -160,8 +160,13 @@ cuda::TapTable GpuPictures::stage_taps(const Taps& taps, const Position& positio
 
 void GpuPictures::send(const Transfer& transfer) const {
   const auto& [from, first_row, row_count, row_bytes, to] = transfer;
-  for (size_t i = 0; i < row_count; ++i)
-    std::memcpy(&to.host[i * row_bytes], from.data + rows_[first_row + i] * from.stride, row_bytes);
+  const int* rows = &rows_[first_row];
+  // Rows that touch are copied as one, since a long copy need not read what it overwrites.
+  for (size_t first = 0, end = 1; first < row_count; first = end++) {
+    while (from.stride == row_bytes && end < row_count && rows[end] == rows[end - 1] + 1) ++end;
+    std::memcpy(&to.host[first * row_bytes], from.data + rows[first] * from.stride,
+                (end - first) * row_bytes);
+  }
   const cuda::Gpu::Scope scope(gpu_);
   cuda::driver().upload(to.device, to.host.data(), to.host.size(), stream_);
 }
