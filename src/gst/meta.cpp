@@ -124,7 +124,7 @@ class Writer {
     for (const FoundObject& object : findings.objects) add_object(object, parent_id);
     if (!findings.attributes.empty()) {
       Region* subject = parent != nullptr ? parent : add_whole_frame();
-      for (const Attribute& attribute : findings.attributes) add_attribute(attribute, subject);
+      for (const Classification& attribute : findings.attributes) add_attribute(attribute, subject);
     }
     if (findings.class_map) add_class_map(findings.class_map, parent_id);
     for (const NamedTensor& tensor : findings.tensors) add_tensor(tensor, parent_id);
@@ -176,7 +176,7 @@ class Writer {
     return add_object(frame, kNoParent);
   }
 
-  void add_attribute(const Attribute& attribute, Region* subject) const {
+  void add_attribute(const Classification& attribute, Region* subject) const {
     GstStructure* fields = add_parameter(subject, names::kClassification);
     set_integer(fields, names::kSourceId, config_.id);
     set_integer(fields, names::kIndex, attribute.index);

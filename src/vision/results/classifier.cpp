@@ -86,7 +86,7 @@ class CustomClassifierReader : public Reader {
 
   Findings read(const SampleOutputs& outputs, const FrameMapping& /*mapping*/) const override {
     Findings findings = {.attributes = parse_(outputs.tensors)};
-    for (Attribute& attribute : findings.attributes) {
+    for (Classification& attribute : findings.attributes) {
       if (!attribute.label.empty()) continue;
       const bool has_names = attribute.index >= 0 && attribute.index < std::ssize(names_);
       attribute.label =

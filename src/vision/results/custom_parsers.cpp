@@ -123,7 +123,7 @@ ClassifierParser load_classifier_parser(const ReaderSetup& setup) {
     std::vector<nvinfer::Attribute> answers;
     std::string description;
     function.call<nvinfer::ParseAttributes>(outputs, threshold, answers, description);
-    std::vector<Attribute> attributes;
+    std::vector<Classification> attributes;
     for (const auto& [index, value, score, label] : answers) {
       attributes.push_back({static_cast<int>(index), static_cast<int>(value), score, label ? label : ""});
       if (label != nullptr) ownership->release(label, attributes.back().label);

@@ -8,7 +8,7 @@
 namespace kiln {
 
 /// An answer's label is empty if the parser gave none.
-using ClassifierParser = std::function<std::vector<Attribute>(std::span<const Tensor> outputs)>;
+using ClassifierParser = std::function<std::vector<Classification>(std::span<const Tensor> outputs)>;
 /// A class for each pixel of the network's input.
 using SegmentationParser = std::function<std::vector<int32_t>(std::span<const Tensor> outputs)>;
 

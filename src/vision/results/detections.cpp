@@ -11,7 +11,7 @@
 namespace kiln {
 namespace {
 
-Detection answers_of(const std::vector<Attribute>& attributes, const Box& picture) {
+Detection answers_of(const std::vector<Classification>& attributes, const Box& picture) {
   Detection object = {attributes[0].class_id, attributes[0].score, picture, attributes[0].label};
   for (size_t i = 1; i < attributes.size(); ++i) {
     // Some networks give both the logits and their softmax.

@@ -13,7 +13,7 @@ struct FoundObject : Detection {
 };
 
 /// A classifier's answer to one of its questions.
-struct Attribute {
+struct Classification {
   /// Which question: usually the output's position.
   int index = 0;
   int class_id = 0;
@@ -40,7 +40,7 @@ struct NamedTensor {
 
 struct Findings {
   std::vector<FoundObject> objects;
-  std::vector<Attribute> attributes;
+  std::vector<Classification> attributes;
   /// Null unless the network segments.
   std::shared_ptr<const ClassMap> class_map;
   /// With ResultSettings::outputs_tensors. They have no batch axis.

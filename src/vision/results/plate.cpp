@@ -44,7 +44,7 @@ class PlateReader : public Reader {
     const std::vector<int64_t> characters = to_vector<int64_t>(outputs.tensors[characters_]);
     const std::vector<float> scores = to_vector<float>(outputs.tensors[scores_]);
     const int64_t blank = std::ssize(alphabet_);
-    Attribute plate = {.class_id = kPlateClass, .score = 1};
+    Classification plate = {.class_id = kPlateClass, .score = 1};
     int length = 0;
     for (size_t step = 0; step < std::min(characters.size(), scores.size()); ++step) {
       const int64_t character = characters[step];

@@ -11,7 +11,7 @@ namespace kiln {
 
 /// A classifier's last answer for a tracked object. The schedule hands these out and never looks inside, so
 /// another thread may fill and read them.
-using Memo = std::vector<Attribute>;
+using Memo = std::vector<Classification>;
 
 struct ChosenObject {
   /// KnownObject::id.

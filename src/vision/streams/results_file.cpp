@@ -43,7 +43,7 @@ void ResultsFile::write(std::optional<double> seconds, std::span<const RegionFin
       objects.push_back(describe(object, parent));
       objects.back()["box"] = {rounded(box.x1), rounded(box.y1), rounded(box.x2), rounded(box.y2)};
     }
-    for (const Attribute& attribute : findings.attributes) {
+    for (const Classification& attribute : findings.attributes) {
       attributes.push_back(describe(attribute, parent));
       attributes.back()["index"] = attribute.index;
     }

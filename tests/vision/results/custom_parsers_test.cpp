@@ -110,7 +110,7 @@ TEST(CustomClassifier, LabelsAreFreedOnlyIfTheyAreOurs) {
     const auto reader = create_classifier_reader(setup);
     const size_t bytes_before = mallinfo2().uordblks;
     for (int i = 0; i < kCalls; ++i) {
-      const std::vector<Attribute> answers = read(*reader, {kAnyOutput}).attributes;
+      const std::vector<Classification> answers = read(*reader, {kAnyOutput}).attributes;
       ASSERT_EQ(answers.size(), 2);
       ASSERT_EQ(std::tie(answers[0].index, answers[0].score, answers[0].label), std::tuple(3, 0.5F, "sedan"));
       ASSERT_EQ(std::tie(answers[1].score, answers[1].label), std::tuple(0.75F, "yes"));

@@ -185,7 +185,7 @@ TEST(Plates, RepeatsMergeUnlessABlankPartsThem) {
   EXPECT_TRUE(fails_with([&] { create_plate_reader(setup); }, "dict.txt"));
   folder.write("dict.txt", "7\r\nA\r\n京\r\n");
   const auto reader = create_plate_reader(setup);
-  const Attribute plate = read(*reader, tensors({3, 2, 2, 3, 2, 0, 0})).attributes.at(0);
+  const Classification plate = read(*reader, tensors({3, 2, 2, 3, 2, 0, 0})).attributes.at(0);
   EXPECT_EQ(plate.label, "京京7");
   EXPECT_EQ(plate.score, 0.0625F);
   EXPECT_TRUE(read(*reader, tensors({3, 1, 1, 3, 3, 0, 0})).attributes.empty());
