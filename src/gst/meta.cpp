@@ -121,7 +121,8 @@ class Writer {
   /// `parent` is null for the whole frame.
   void add(const Findings& findings, Region* parent) {
     const int parent_id = parent != nullptr ? parent->id : kNoParent;
-    for (const FoundObject& object : findings.objects) add_object(object, parent_id);
+    for (const FoundObject& object : findings.objects)
+      object_ids_.push_back(add_object(object, parent_id)->id);
     if (!findings.attributes.empty()) {
       Region* subject = parent != nullptr ? parent : add_whole_frame();
       for (const Classification& attribute : findings.attributes) add_attribute(attribute, subject);
@@ -129,6 +130,8 @@ class Writer {
     if (findings.class_map) add_class_map(findings.class_map, parent_id);
     for (const NamedTensor& tensor : findings.tensors) add_tensor(tensor, parent_id);
   }
+
+  const std::vector<int>& object_ids() const { return object_ids_; }
 
  private:
   void set_box(GstStructure* fields, const Box& box) const {
@@ -215,6 +218,7 @@ class Writer {
   const GstVideoInfo& video_;
   const InferConfig& config_;
   FreeIds free_ids_;
+  std::vector<int> object_ids_;
 };
 
 }  // namespace
@@ -233,8 +237,8 @@ void register_metas() {
   });
 }
 
-void attach_findings(GstBuffer* buffer, const GstVideoInfo& video, const InferConfig& config,
-                     std::span<const RegionFindings> regions) {
+std::vector<int> attach_findings(GstBuffer* buffer, const GstVideoInfo& video, const InferConfig& config,
+                                 std::span<const RegionFindings> regions) {
   const std::vector<Region*> known = regions_of(buffer);
   const std::vector<int> ids = unique_ids(known);
   std::map<int, Region*> known_by_id;
@@ -243,9 +247,11 @@ void attach_findings(GstBuffer* buffer, const GstVideoInfo& video, const InferCo
     known_by_id[ids[i]] = known[i];
   }
   Writer writer(buffer, video, config, known);
-  for (const auto& [parent, findings] : regions)
-    writer.add(findings, parent ? known_by_id.at(*parent) : nullptr);
+  for (const RegionFindings& region : regions) {
+    writer.add(region.findings, region.parent ? known_by_id.at(*region.parent) : nullptr);
+  }
   if (!regions_of(buffer).empty()) put_parameter_keeper_last(buffer);
+  return writer.object_ids();
 }
 
 }  // namespace kiln::gst

@@ -22,8 +22,9 @@ bool has_annotations(GstBuffer* buffer);
 /// All that the buffer's metadata has to show. It points into the buffer.
 Annotations read_annotations(GstBuffer* buffer, const GstVideoInfo& video);
 
-/// The buffer is writable. `config` is the one that the findings were made with.
-void attach_findings(GstBuffer* buffer, const GstVideoInfo& video, const InferConfig& config,
-                     std::span<const RegionFindings> regions);
+/// The buffer is writable. `config` is the one that the findings were made with. Returns the id that each
+/// object got.
+std::vector<int> attach_findings(GstBuffer* buffer, const GstVideoInfo& video, const InferConfig& config,
+                                 std::span<const RegionFindings> regions);
 
 }  // namespace kiln::gst

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "base/log.h"
 #include "base/tensor.h"
 #include "image/mean_file.h"
@@ -26,6 +28,14 @@ AxisOrder axis_order_of(const TensorInfo& input) {
        input.name, to_string(input.type), to_string(shape));
 }
 
+bool is_from_ultralytics(const std::map<std::string, std::string>& metadata) {
+  const bool is_yolov5 = metadata.contains("onnx.stride") && metadata.contains("onnx.names");
+  return is_yolov5 ||
+         std::ranges::any_of(std::array{"onnx.author", "onnx.description"}, [&](const char* key) {
+           return metadata.contains(key) && metadata.at(key).find("Ultralytics") != std::string::npos;
+         });
+}
+
 /// What the model's makers do besides RGB from 0 to 1. Nothing if they are not known.
 std::optional<Preprocessing> conventions_of(const std::map<std::string, std::string>& metadata) {
   const auto mentions = [&](const std::string& key, std::string_view word) {
@@ -33,9 +43,7 @@ std::optional<Preprocessing> conventions_of(const std::map<std::string, std::str
     return entry != metadata.end() && entry->second.find(word) != std::string::npos;
   };
   if (mentions("format", "darknet")) return Preprocessing{.resizing = Resizing::kStretch};
-  const bool is_yolov5 = metadata.contains("onnx.stride") && metadata.contains("onnx.names");
-  if (!is_yolov5 && !mentions("onnx.author", "Ultralytics") && !mentions("onnx.description", "Ultralytics"))
-    return std::nullopt;
+  if (!is_from_ultralytics(metadata)) return std::nullopt;
   for (const std::string_view detr : {"RTDETR", "rtdetr", "rt-detr"}) {
     if (mentions("onnx.head", detr) || mentions("onnx.description", detr))
       return Preprocessing{.resizing = Resizing::kStretch};
@@ -80,17 +88,19 @@ void require_range(std::string_view flag, double value, double lowest, double hi
     fail(Fault::kCaller, "{} must be from {:g} to {:g}, not {:g}", flag, lowest, highest, value);
 }
 
-void check(const Preprocessing& requested, const TensorInfo& input, int64_t channels) {
+void check(const Preprocessing& requested, const TensorInfo& input, int64_t channels, SettingNames names) {
   constexpr double kLimit = 1e6;
-  for (const auto& [flag, values] : {std::pair("--mean", requested.mean), {"--std", requested.deviation}}) {
+  const char* mean_name = names == SettingNames::kFlags ? "--mean" : "offsets";
+  const char* scale_name = names == SettingNames::kFlags ? "--scale" : "net-scale-factor";
+  for (const auto& [flag, values] : {std::pair(mean_name, requested.mean), {"--std", requested.deviation}}) {
     if (values.size() > 1 && std::ssize(values) != channels) {
       fail(Fault::kCaller, "{} has {} numbers, but the input '{}' has {} channel{}", flag, values.size(),
            input.name, channels, channels == 1 ? "" : "s");
     }
   }
-  for (const double mean : requested.mean) require_range("--mean", mean, -kLimit, kLimit);
+  for (const double mean : requested.mean) require_range(mean_name, mean, -kLimit, kLimit);
   for (const double deviation : requested.deviation) require_range("--std", deviation, 1 / kLimit, kLimit);
-  require_range("--scale", requested.scale.value_or(1), 1 / kLimit, kLimit);
+  require_range(scale_name, requested.scale.value_or(1), 1 / kLimit, kLimit);
   require_range("--pad", requested.padding.value_or(0), 0, kLargestPixel);
   require_range("--crop", requested.crop_fraction.value_or(1), kSmallestCrop, 1);
 
@@ -116,18 +126,40 @@ void check(const Preprocessing& requested, const TensorInfo& input, int64_t chan
 }
 
 void note_assumptions(const Preprocessing& requested, const Preprocessing& settings, const TensorInfo& input,
-                      int64_t channels) {
+                      int64_t channels, SettingNames names) {
   std::vector<std::string> assumed;
-  if (!requested.channels && channels > 1) assumed.emplace_back("--channels rgb");
-  if (!requested.scale && requested.deviation.empty())
-    assumed.emplace_back(settings.scale == 1 ? "--scale 1" : "--scale 1/255");
+  const auto assume = [&](const char* flag, const char* key) {
+    assumed.emplace_back(names == SettingNames::kFlags ? flag : key);
+  };
+  if (!requested.channels && channels > 1) assume("--channels rgb", "model-color-format=0");
+  if (!requested.scale && requested.deviation.empty()) {
+    if (settings.scale == 1) {
+      assume("--scale 1", "net-scale-factor=1");
+    } else {
+      assume("--scale 1/255", "net-scale-factor=0.00392157");
+    }
+  }
   if (!requested.scale && requested.mean.empty() && requested.mean_file.empty())
-    assumed.emplace_back("--mean 0");
-  if (!requested_resizing(requested)) assumed.emplace_back("--resize stretch");
+    assume("--mean 0", "offsets=0;0;0");
+  if (!requested_resizing(requested)) assume("--resize stretch", "maintain-aspect-ratio=0");
   if (assumed.empty()) return;
   log_note(
       "the model does not say how '{}' takes a picture; assuming {}, which must be what it was trained with",
       input.name, fmt::join(assumed, " "));
+}
+
+/// Its makers' rounding of the letterbox moves boxes by more than FP16 does, and another scale gives
+/// nonsense.
+void suit_to_ultralytics(Preprocessing& settings, DataType type) {
+  constexpr double kScaleTolerance = 0.05;
+  if (settings.resizing == Resizing::kFitCentered) settings.resizing = Resizing::kLetterbox;
+  const double scale = settings.scale.value() / (settings.deviation.empty() ? 1 : settings.deviation[0]);
+  if (is_float(type) && std::abs(scale * kLargestPixel - 1) > kScaleTolerance) {
+    log_warning(
+        "pixels are scaled by {:g}, but an Ultralytics export expects 1/255: in a config, "
+        "net-scale-factor={}",
+        scale, 1 / kLargestPixel);
+  }
 }
 
 PictureTransform transform_of(const Preprocessing& settings, const SampleLayout& input) {
@@ -150,13 +182,14 @@ PictureTransform transform_of(const Preprocessing& settings, const SampleLayout&
 }  // namespace
 
 PictureInput picture_input(const TensorInfo& input, const Preprocessing& requested,
-                           const std::map<std::string, std::string>& metadata) {
+                           const std::map<std::string, std::string>& metadata, SettingNames names) {
   const AxisOrder order = axis_order_of(input);
   const int64_t channels = SampleLayout(input.shape, order).channels;
-  check(requested, input, channels);
+  check(requested, input, channels, names);
   const std::optional<Preprocessing> conventions = conventions_of(metadata);
-  const Preprocessing settings = completed(requested, conventions.value_or(Preprocessing()), input.type);
-  if (!conventions) note_assumptions(requested, settings, input, channels);
+  Preprocessing settings = completed(requested, conventions.value_or(Preprocessing()), input.type);
+  if (is_from_ultralytics(metadata)) suit_to_ultralytics(settings, input.type);
+  if (!conventions) note_assumptions(requested, settings, input, channels, names);
   return {order, transform_of(settings, SampleLayout(input.shape, order))};
 }
 

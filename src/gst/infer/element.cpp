@@ -89,7 +89,7 @@ void Infer::start() {
 
   for (const std::string& note : ignored) post_warning(element_, note);
   std::shared_ptr<const StreamModel> model = load_stream_model(settings.config, settings.threads);
-  pads_.open(settings.results_file);
+  pads_.open(settings.results_file, *model);
   stream_.set_model(std::move(model));
 
   lock.lock();
@@ -170,7 +170,11 @@ GstStateChangeReturn change_state(GstElement* element, GstStateChange change) {
 
 void kiln_infer_init(KilnInfer* self) {
   // A GObject has no way to fail here, and GLib itself ends the process when memory runs out.
-  [&]() noexcept { self->infer = new Infer(&self->parent); }();
+  try {
+    self->infer = new Infer(&self->parent);
+  } catch (const std::exception& error) {
+    g_error("kilninfer cannot be created: %s", error.what());
+  }
 }
 
 void kiln_infer_class_init(KilnInferClass* type) {

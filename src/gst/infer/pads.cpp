@@ -56,8 +56,12 @@ InferPads::InferPads(GstElement* element, Stream& stream)
   gst_element_add_pad(element, source_);
 }
 
-void InferPads::open(const std::filesystem::path& results_file) {
-  if (!results_file.empty()) results_.emplace(results_file);
+void InferPads::open(const std::filesystem::path& results_file, const StreamModel& model) {
+  if (results_file.empty()) return;
+  InferConfig config = model.config;
+  // The engine may have come from another file than the one that the config names.
+  if (!model.engine_file.empty()) config.engine.engine_file = model.engine_file;
+  results_.emplace(results_file, config);
 }
 
 void InferPads::close() {
@@ -210,16 +214,18 @@ void InferPads::deliver_next() {
 
 void InferPads::deliver_frame(BufferFrame& frame, const Delivery& delivery) {
   Owned<GstBuffer> buffer = frame.take_buffer();
+  std::vector<int> object_ids;
   if (!delivery.regions.empty()) {
     // If others hold the buffer too, the copy shares its pixels.
     buffer.reset(gst_buffer_make_writable(buffer.release()));
-    attach_findings(buffer.get(), frame.video(), delivery.model->config, delivery.regions);
+    object_ids = attach_findings(buffer.get(), frame.video(), delivery.model->config, delivery.regions);
   }
   if (results_) {
     const GstClockTime time = GST_BUFFER_PTS(buffer.get());
+    const bool is_inferred = delivery.model->config.schedule.is_secondary || !delivery.regions.empty();
     results_->write(
         GST_CLOCK_TIME_IS_VALID(time) ? std::optional(static_cast<double>(time) / GST_SECOND) : std::nullopt,
-        delivery.regions);
+        is_inferred, delivery.regions, object_ids);
   }
   const GstFlowReturn flow = gst_pad_push(source_, buffer.release());
   // A refusal says nothing about a later segment.

@@ -14,7 +14,7 @@ class InferPads {
   InferPads(GstElement* element, Stream& stream);
 
   /// These two are called while the pads are not active. An empty path means no file.
-  void open(const std::filesystem::path& results_file);
+  void open(const std::filesystem::path& results_file, const StreamModel& model);
   void close();
 
   void set_latency(std::chrono::nanoseconds latency) { latency_ = latency.count(); }

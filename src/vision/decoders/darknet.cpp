@@ -56,7 +56,10 @@ Head read_head(const nlohmann::json& description, const NetworkView& network) {
   const std::string name = description.at("output");
   const OutputView* output = network.find({name});
   if (output == nullptr) {
-    fail("detection needs the output '{}', which the engine lacks; build it without --output", name);
+    fail(
+        "detection needs the output '{}', which the engine lacks; build it without --output or "
+        "output-blob-names",
+        name);
   }
   Head head = {.output = *output,
                .classes = to_integer<int>(description.at("classes")),

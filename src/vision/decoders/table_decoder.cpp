@@ -116,7 +116,7 @@ class TableDecoder final : public BoxDecoder {
   [[noreturn]] void refuse(std::string_view expected, float found) const {
     fail(
         "the outputs were taken for those of {}, but have {} in place of {}; name the right parser "
-        "(docs/decoders.md) with --parser or parse-bbox-func-name",
+        "(docs/decoders.md) with parse-bbox-func-name, or without a config --parser",
         layout_.name, found, expected);
   }
 

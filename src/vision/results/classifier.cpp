@@ -1,4 +1,7 @@
 // A classifier's outputs become its answers.
+#include <algorithm>
+#include <cmath>
+
 #include "base/log.h"
 #include "base/tensor.h"
 #include "vision/results/custom_parsers.h"
@@ -51,26 +54,63 @@ class ClassifierReader : public Reader {
   }
 
   Findings read(const SampleOutputs& outputs, const FrameMapping& /*mapping*/) const override {
+    std::vector<Answer> answers;
+    for (int index = 0; index < std::ssize(questions_); ++index) answers.push_back(answer_to(index, outputs));
     Findings findings;
-    for (int index = 0; index < std::ssize(questions_); ++index) {
-      const Tensor tensor = outputs.tensors[questions_[index].output].converted(DataType::kFloat32);
-      const std::span<const float> scores = tensor.values<float>();
-      int best = -1;
-      float score = -INFINITY;
-      for (int i = 0; i < std::ssize(scores); ++i) {
-        if (!(scores[i] > score)) continue;
-        best = i;
-        score = scores[i];
-      }
-      if (wants_probabilities_ && are_logits(scores)) {
-        score = probability_of_best(score, scores.data(), std::ssize(scores), 1);
-      }
-      if (score > threshold_) findings.attributes.push_back({index, best, score, names_[index][best]});
+    for (const Answer& answer : answers) {
+      const auto is_repeated = [&](const Answer& other) { return is_softmax_of(other, answer); };
+      if (std::ranges::any_of(answers, is_repeated)) continue;
+      const float score = wants_probabilities_ ? answer.probability : answer.score;
+      if (!(score > threshold_)) continue;
+      // The label file may have names for the logits alone.
+      const auto logits = std::ranges::find_if(answers, [&](const Answer& other) {
+        return is_softmax_of(answer, other) && names_[other.index].has(other.class_id);
+      });
+      const ClassNames& names = names_[logits != answers.end() ? logits->index : answer.index];
+      findings.attributes.push_back({answer.index, answer.class_id, score, names[answer.class_id]});
     }
     return findings;
   }
 
  private:
+  struct Answer {
+    int index = 0;
+    int class_id = -1;
+    float score = -INFINITY;
+    bool is_logit = false;
+    float probability = 0;
+  };
+
+  Answer answer_to(int index, const SampleOutputs& outputs) const {
+    const Tensor tensor = outputs.tensors[questions_[index].output].converted(DataType::kFloat32);
+    const std::span<const float> scores = tensor.values<float>();
+    Answer answer = {.index = index};
+    for (int i = 0; i < std::ssize(scores); ++i) {
+      if (!(scores[i] > answer.score)) continue;
+      answer.class_id = i;
+      answer.score = scores[i];
+    }
+    answer.is_logit = are_logits(scores);
+    answer.probability = answer.is_logit
+                             ? probability_of_best(answer.score, scores.data(), std::ssize(scores), 1)
+                             : answer.score;
+    return answer;
+  }
+
+  /// Some networks give both the logits and their softmax, which are one answer.
+  bool is_softmax_of(const Answer& answer, const Answer& logits) const {
+    constexpr float kRoundingError = 0.02F;
+    if (answer.is_logit || !logits.is_logit || answer.class_id != logits.class_id ||
+        questions_[answer.index].class_count != questions_[logits.index].class_count) {
+      return false;
+    }
+    const int id = answer.class_id;
+    const ClassNames& names = names_[answer.index];
+    const ClassNames& others = names_[logits.index];
+    const bool has_other_name = names.has(id) && others.has(id) && names[id] != others[id];
+    return !has_other_name && std::abs(answer.probability - logits.probability) <= kRoundingError;
+  }
+
   std::vector<Question> questions_;
   std::vector<ClassNames> names_;
   float threshold_;

@@ -13,12 +13,7 @@ namespace {
 
 Detection answers_of(const std::vector<Classification>& attributes, const Box& picture) {
   Detection object = {attributes[0].class_id, attributes[0].score, picture, attributes[0].label};
-  for (size_t i = 1; i < attributes.size(); ++i) {
-    // Some networks give both the logits and their softmax.
-    const bool repeats = attributes[i].class_id == attributes[i - 1].class_id &&
-                         attributes[i].label == attributes[i - 1].label;
-    if (!repeats) object.label += ' ' + attributes[i].label;
-  }
+  for (size_t i = 1; i < attributes.size(); ++i) object.label += ' ' + attributes[i].label;
   return object;
 }
 

@@ -18,7 +18,8 @@ PictureInput input_of(const Engine& engine, const Preprocessing& requested, Conv
   return picture_input(
       engine.inputs()[0],
       is_darknet && conventions == Conventions::kNvinfer ? with_darknet_scale(requested) : requested,
-      engine.metadata());
+      engine.metadata(),
+      conventions == Conventions::kNvinfer ? SettingNames::kConfigKeys : SettingNames::kFlags);
 }
 
 LabelRows labels_of(const Engine& engine, const ResultSettings& settings, const InterpreterOptions& options) {

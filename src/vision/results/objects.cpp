@@ -46,6 +46,13 @@ class ObjectReader : public Reader {
     }
     names_ = ClassNames(single_list(setup.labels), settings_.class_count ? settings_.class_count : own_count);
     if (decoder_->is_end_to_end() && !settings_.names_clustering) settings_.clustering = Clustering::kNone;
+    if (settings_.clustering == Clustering::kNone && !decoder_->is_end_to_end() &&
+        settings_.parser_library.empty()) {
+      log_warning(
+          "cluster-mode=4 keeps every box, and the built-in {} parser does no NMS, as some libraries' "
+          "parsers did; if objects get several boxes, set cluster-mode=2",
+          decoder_->name());
+    }
   }
 
   OutputRequest request() const override { return decoder_->request(); }

@@ -21,6 +21,7 @@ struct RegionFindings {
   /// KnownObject::id; nothing for the whole frame.
   std::optional<int> parent;
   Findings findings;
+  Box parent_box = {};
 };
 
 }  // namespace kiln

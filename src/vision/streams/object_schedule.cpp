@@ -39,9 +39,7 @@ ObjectSchedule::ObjectSchedule(ScheduleSettings settings, NetworkType type)
 
 bool ObjectSchedule::is_wanted(const KnownObject& object) const {
   if (settings_.source_id && object.source_id != settings_.source_id) return false;
-  if (!settings_.source_classes.empty() && !settings_.source_classes.contains(object.class_id)) return false;
-  // Without a track, a late answer would have nowhere to go.
-  return object.track_id || !is_async();
+  return settings_.source_classes.empty() || settings_.source_classes.contains(object.class_id);
 }
 
 bool ObjectSchedule::has_wanted_size(const Box& box) const {
@@ -75,12 +73,13 @@ std::vector<ChosenObject> ObjectSchedule::choose(std::span<const KnownObject> ob
     const auto known = object.track_id ? tracks_.find(*object.track_id) : tracks_.end();
     Track* track = known != tracks_.end() ? &known->second : nullptr;
 
-    ChosenObject choice = {.id = object.id};
-    if (most_crops > 0 && has_wanted_size(object.box) && (!track || is_due(*track, object.box))) {
+    ChosenObject choice = {.id = object.id, .box = object.box};
+    const bool has_room = most_crops > 0 || !object.track_id;
+    if (has_room && has_wanted_size(object.box) && (!track || is_due(*track, object.box))) {
       choice.crop = crop_of(object.box, frame_width, frame_height);
     }
-    if (choice.crop) --most_crops;
     if (choice.crop && object.track_id) {
+      --most_crops;
       track = &tracks_[*object.track_id];
       track->inferred_at = frame_;
       track->inferred_area = area_of(object.box);

@@ -16,6 +16,7 @@ using Memo = std::vector<Classification>;
 struct ChosenObject {
   /// KnownObject::id.
   int id = 0;
+  Box box = {};
   /// Nothing if the network need not see the object.
   std::optional<Rectangle> crop;
   /// Null unless a classifier's object is tracked.
@@ -30,10 +31,10 @@ class ObjectSchedule {
  public:
   ObjectSchedule(ScheduleSettings settings, NetworkType type);
 
-  /// Whether frames go on without waiting for their objects' results.
+  /// Whether frames go on without waiting for their tracked objects' results.
   bool is_async() const { return settings_.is_async && type_ == NetworkType::kClassifier; }
 
-  /// Call it for every frame. Objects beyond `most_crops` are put off to a later one.
+  /// Call it for every frame. Tracked objects beyond `most_crops` are put off to a later one.
   std::vector<ChosenObject> choose(std::span<const KnownObject> objects, int frame_width, int frame_height,
                                    size_t most_crops = SIZE_MAX);
 

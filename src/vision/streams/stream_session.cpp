@@ -1,5 +1,7 @@
 #include "vision/streams/stream_session.h"
 
+#include <algorithm>
+
 #include "vision/streams/frame_part.h"
 
 namespace kiln {
@@ -35,10 +37,14 @@ StreamSession::Work StreamSession::begin_objects(StreamFrame& frame, const Strea
   const size_t most_crops = schedule_.is_async() ? kMostLateCrops - late_crops_ : SIZE_MAX;
   Work work = {.objects = schedule_.choose(objects, pixels.width, pixels.height, most_crops)};
 
+  // Without a track, a late answer would have nowhere to go.
+  const bool answers_late =
+      schedule_.is_async() &&
+      std::ranges::all_of(work.objects, [](const ChosenObject& object) { return object.memo != nullptr; });
   std::vector<FrameJob> jobs;
   for (const ChosenObject& object : work.objects) {
     if (!object.crop) continue;
-    if (schedule_.is_async()) {
+    if (answers_late) {
       // The frame goes on, and may be drawn on. Holding it would make its next owner copy all of it.
       const Frame copy = copy_part(pixels, *object.crop, work.copies.emplace_back());
       jobs.push_back(model_->job_for(copy, {0, 0, copy.width, copy.height}));
@@ -75,9 +81,9 @@ void StreamSession::collect_late_answers() {
 }
 
 std::vector<RegionFindings> StreamSession::finish(Work& work) {
-  collect_late_answers();
   const bool waits = work.ticket && work.copies.empty();
   std::vector<Findings> findings = waits ? wait_for(*work.ticket) : std::vector<Findings>();
+  collect_late_answers();
 
   std::vector<RegionFindings> regions;
   auto next = findings.begin();
@@ -85,9 +91,9 @@ std::vector<RegionFindings> StreamSession::finish(Work& work) {
   for (const ChosenObject& object : work.objects) {
     if (waits && object.crop) {
       if (object.memo) *object.memo = next->attributes;
-      regions.push_back({object.id, std::move(*next++)});
+      regions.push_back({object.id, std::move(*next++), object.box});
     } else if (!object.memo->empty()) {
-      regions.push_back({object.id, {.attributes = *object.memo}});
+      regions.push_back({object.id, {.attributes = *object.memo}, object.box});
     }
   }
   return regions;

@@ -138,11 +138,10 @@ TEST_F(InferPixels, AnAsynchronousAnswerComesOnALaterFrame) {
   for (int index = 0; answers[0].empty(); ++index) {
     Owned<GstBuffer> frame = create_frame(index, index == 0 ? kBlue : kRed);
     add_object(frame.get(), {2, 2, 8, 8}, 0, 7);
-    add_object(frame.get(), {2, 2, 8, 8}, 0);
     rig.push(std::move(frame));
     answers = answers_in(rig.pull().get());
   }
-  EXPECT_EQ(answers, (Words{"blue", ""}));
+  EXPECT_EQ(answers, Words{"blue"});
 }
 
 }  // namespace

@@ -105,6 +105,16 @@ TEST_F(Objects, EndToEndNetworkIsClusteredOnlyOnRequest) {
   EXPECT_EQ(find(twins).size(), 1);
 }
 
+TEST_F(Objects, UnclusteredBoxesGetAWarningUnlessTheNetworkIsEndToEnd) {
+  const test::CapturedLog log;
+  settings = {.parser_name = "KilnParseYoloV10", .clustering = Clustering::kNone};
+  find({});
+  EXPECT_FALSE(log.contains("cluster-mode"));
+  settings.parser_name = "NvDsInferParseYolo";
+  find({});
+  EXPECT_TRUE(log.contains("set cluster-mode=2"));
+}
+
 TEST(Masks, AreCutWithTheirBoxes) {
   const auto mask = std::make_shared<const Mask>(Mask{4, 2, {0, 1, 2, 3, 4, 5, 6, 7}});
   const Box whole = {0, 0, 40, 20};
@@ -118,6 +128,7 @@ TEST(Labels, ReadsFilesFromAnyEditor) {
   const test::TemporaryFolder folder;
   EXPECT_EQ(load_labels(folder.write("a", "\xEF\xBB\xBFperson\r\n traffic light \r\n\r\ndog\r\n\r\n")),
             (Strings{"person", "traffic light", "", "dog"}));
+  EXPECT_EQ(load_labels(folder.write("wide", {"\xFF\xFEo\0x\0", 6})), Strings{"ox"});
   EXPECT_TRUE(fails_with([&] { load_labels(folder.write("b", {"c\0a\0t\0", 6})); }, "UTF-8"));
   EXPECT_TRUE(fails_with([&] { load_labels(folder.write("c", "\n \n")); }, "name on each line"));
 }
@@ -141,6 +152,13 @@ Strings answers(const ReaderSetup& setup, const std::vector<Tensor>& tensors) {
     texts.push_back(fmt::format("{} {} {:.3g} {}", index, id, score, label));
   }
   return texts;
+}
+
+TEST(Classifier, LogitsAndTheirSoftmaxAreOneAnswer) {
+  const std::vector<Tensor> both = {floats({1, 2}, {2, 2 + std::log(3.0F)}), floats({1, 2}, {0.25F, 0.75F})};
+  EXPECT_EQ(answers(setup_for(both, {}, {{"car", "van"}}), both), Strings{"1 1 0.75 van"});
+  EXPECT_EQ(answers(setup_for(both, {.classifier_threshold = 0.8F}), both), Strings{});
+  EXPECT_EQ(answers(setup_for(both, {}, {{"car", "van"}, {"red", "blue"}}), both).size(), 2);
 }
 
 TEST(Classifier, EachOutputIsAQuestionWithItsOwnLabels) {

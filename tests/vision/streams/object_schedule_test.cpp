@@ -94,11 +94,11 @@ TEST(ObjectSchedule, ForgetsOnlyTracksThatAreLongGone) {
   EXPECT_EQ(inferred(schedule, both), Numbers{2});
 }
 
-TEST(ObjectSchedule, AsyncModeSkipsUntrackedObjectsAndPutsOffWhatHasNoRoom) {
+TEST(ObjectSchedule, AsyncModePutsOffOnlyTrackedObjectsThatHaveNoRoom) {
   ObjectSchedule schedule({.is_async = true}, NetworkType::kClassifier);
   const std::vector<KnownObject> objects = {square(1, 20), square(2, 20, 7), square(3, 20, 8)};
-  EXPECT_EQ(inferred(schedule, objects, 1), Numbers{2});
-  EXPECT_EQ(inferred(schedule, objects, 1), Numbers{3});
+  EXPECT_EQ(inferred(schedule, objects, 1), (Numbers{1, 2}));
+  EXPECT_EQ(inferred(schedule, objects, 1), (Numbers{1, 3}));
   EXPECT_FALSE(ObjectSchedule({.is_async = true}, NetworkType::kDetector).is_async());
 }
 

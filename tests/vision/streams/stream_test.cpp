@@ -209,7 +209,7 @@ TEST_F(StreamTest, ATrackReusesAnAnswerThatWasStillToCome) {
 TEST_F(StreamTest, InAsyncModeTheFrameGoesOnAndALaterOneHasTheAnswer) {
   use_model({.is_secondary = true, .is_async = true});
   device_.hold();
-  push(10, {object_at(1, 2, 7), object_at(2, 8)});
+  push(10, {object_at(1, 2, 7)});
   const Delivery first = pop();
   EXPECT_EQ(answers(first), Numbers{});
   frame_of(first).paint_over();
@@ -222,6 +222,14 @@ TEST_F(StreamTest, InAsyncModeTheFrameGoesOnAndALaterOneHasTheAnswer) {
   }
   EXPECT_EQ(later, (Numbers{5, 12}));
   EXPECT_EQ(device_.batches(), Batches{{12}});
+}
+
+TEST_F(StreamTest, InAsyncModeAFrameWaitsForAnUntrackedObject) {
+  use_model({.is_secondary = true, .is_async = true});
+  push(10, {object_at(1, 2, 7), object_at(2, 8)});
+  const Delivery delivery = pop();
+  EXPECT_EQ(answers(delivery), (Numbers{1, 12, 2, 18}));
+  EXPECT_EQ(delivery.regions.at(1).parent_box.x1, 8);
 }
 
 TEST(FramePart, CopiesEachPlaneFromItsOwnCorner) {
@@ -239,19 +247,38 @@ TEST(FramePart, CopiesEachPlaneFromItsOwnCorner) {
 
 TEST(ResultsFile, HasALineForEachFrameInWhichLabelsStayText) {
   const TemporaryFolder folder;
-  ResultsFile file(folder / "results.jsonl");
+  ResultsFile file(folder.write("results.jsonl", "old"), {});
   FoundObject object;
   static_cast<Detection&>(object) = {3, 0.9F, {1, 2, 3.5F, 4}, "a \"b\"\n"};
-  const RegionFindings regions[] = {{{}, {.objects = {object}}}, {4, {.attributes = {{1, 2, 0.5F, "red"}}}}};
-  file.write(0.1, regions);
-  file.write({}, {});
+  const RegionFindings regions[] = {{{}, {.objects = {object}}},
+                                    {4, {.attributes = {{1, 2, 0.5F, "red"}}}, {5, 6, 7, 8}}};
+  file.write(0.1, true, regions, Numbers{9});
+  file.write({}, false, {}, {});
   EXPECT_EQ(read_file(folder / "results.jsonl").bytes,
             R"({"frame":0,"time":0.1,"inferred":true,)"
-            R"("objects":[{"class":3,"label":"a \"b\"\n","score":0.9,"box":[1.0,2.0,3.5,4.0]}],)"
-            R"("attributes":[{"class":2,"label":"red","score":0.5,"parent":4,"index":1}]})"
+            R"("objects":[{"id":9,"class":3,"label":"a \"b\"\n","score":0.9,"box":[1.0,2.0,3.5,4.0]}],)"
+            R"("attributes":[{"class":2,"label":"red","score":0.5,"parent":4,)"
+            R"("parent_box":[5.0,6.0,7.0,8.0],"index":1}]})"
             "\n"
             R"({"frame":1,"time":null,"inferred":false,"objects":[],"attributes":[]})"
             "\n");
+}
+
+TEST(ResultsFile, DestroysNothingThatIsInUse) {
+  const TemporaryFolder folder;
+  const auto path = folder.write("file", "kept\n");
+  for (const InferConfig& config :
+       {InferConfig{.path = path}, InferConfig{.results = {.label_file = path}}}) {
+    EXPECT_TRUE(fails_with([&] { ResultsFile(folder / "./file", config); }, "that the element reads"));
+  }
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> log(std::fopen(path.c_str(), "ae"), &std::fclose);
+  ResultsFile(fmt::format("/dev/fd/{}", fileno(log.get())), {}).write({}, false, {}, {});
+  EXPECT_TRUE(read_file(path).bytes.starts_with("kept\n{"));
+
+  ResultsFile first(path, {});
+  first.write({}, false, {}, {});
+  EXPECT_TRUE(fails_with([&] { ResultsFile(path, {}); }, "another element"));
+  EXPECT_TRUE(read_file(path).bytes.starts_with("{"));
 }
 
 }  // namespace
