@@ -13,10 +13,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from PIL import Image
-
 from kiln_runner import Kiln, KilnError, add_kiln_option
-from yolo_training import INPUT_SIZE, train_and_record
+from yolo_training import train_and_record
 
 DEFAULT_FOLDER = Path(__file__).resolve().parent.parent / "build" / "trained-yolo"
 
@@ -127,13 +125,6 @@ def agrees(title: str, found: ObjectsByPicture, expected: dict[str, Any], precis
     return verdict
 
 
-def is_resized_alike(picture: Path) -> bool:
-    """A config means nvinfer's letterbox, which rounds sizes down; the package's is to nearest."""
-    with Image.open(picture) as image:
-        short_side = INPUT_SIZE * min(image.size) / max(image.size)
-    return int(short_side) == round(short_side)
-
-
 def check(kiln: Kiln, folder: Path, device: str, precision: str) -> bool:
     model, pictures = folder / "yolo11n.onnx", folder / "test" / "images"
     with tempfile.TemporaryDirectory(prefix="kiln-yolo-") as scratch:
@@ -161,9 +152,8 @@ def check(kiln: Kiln, folder: Path, device: str, precision: str) -> bool:
             through_config["kilninfer"] = kiln.infer(pictures, config, device)
 
     expected = json.loads((folder / "expected.json").read_text())
-    verdicts = [agrees("kiln detect", plain, expected, precision)]
-    alike = {name: each for name, each in expected.items() if is_resized_alike(pictures / name)}
-    verdicts += [agrees(title, found, alike, precision) for title, found in through_config.items()]
+    results = {"kiln detect": plain, **through_config}
+    verdicts = [agrees(title, found, expected, precision) for title, found in results.items()]
     return all(verdicts)
 
 

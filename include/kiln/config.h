@@ -27,10 +27,9 @@ class KILN_API Config {
   /// DeepStream 4's scale of 1 for a Darknet model is given as 1/255, with a note.
   Preprocessing preprocessing() const;
 
-  /// For the library's own use; see load().
+ private:
   explicit Config(std::shared_ptr<const InferConfig> settings);
 
- private:
   friend const InferConfig& settings_of(const Config& config);
   std::shared_ptr<const InferConfig> settings_;
 };
@@ -47,7 +46,8 @@ struct EngineUpdate {
 };
 
 /// Prepares the file that obtain_engine() will load, or else `file`. Unlike that, it also rebuilds an engine
-/// that is for another device or release, or a larger batch. It overwrites nothing but an engine.
+/// that is for another device or release, or a larger batch. It overwrites nothing but an engine, and fails
+/// if a file of the model is missing.
 KILN_API EngineUpdate update_engine(const Config& config, const std::string& device = {},
                                     const std::filesystem::path& file = {});
 

@@ -161,6 +161,35 @@ def test_changed_key_rebuilds(site, keys, reason):
     assert_rebuilds_once(site, reason, **keys)
 
 
+@pytest.mark.parametrize("key", [None, "net.engine"])
+def test_configs_that_share_a_place_do_not_rebuild_in_turns(kiln, site, pictures, key):
+    site.use_darknet()
+    detect = ["detect", "--config", site.config, "--data", pictures, "--device", "cpu"]
+    for is_first in (True, False, False):
+        for size in ("3;64;64", "3;96;96"):
+            site.set(model_engine_file=key, infer_dims=size)
+            assert ("building the engine" in kiln.call(*detect).stderr) == is_first
+
+
+def test_build_brings_a_displaced_engine_back(site):
+    write_graph(site / "other.onnx", [helper.make_node("Neg", ["x"], ["y"])], ["x"], ["y"])
+    first = site.start(model_engine_file="net.engine").engine.read_bytes()
+    assert site.start(onnx_file="other.onnx").built
+    again = site.start(onnx_file="net.onnx")
+    assert (again.built, again.engine) == (False, site / "net.engine")
+    assert again.engine.read_bytes() == first
+
+
+def test_engines_of_a_changed_model_leave_the_cache(site, tmp_path):
+    site.use_darknet()
+    site.start(infer_dims="3;64;64")
+    site.start(infer_dims="3;96;96")
+    assert len(list((tmp_path / "cache").rglob("*.engine"))) == 1
+    flip_last_weight(site / DEMO_WEIGHTS.name)
+    assert site.start().built
+    assert not list((tmp_path / "cache").rglob("*.engine"))
+
+
 def test_changed_table_rebuilds(site):
     site.start(**INT8)
     (site / "net.table").write_text(TABLE.replace("3d000000", "3d000001"))
@@ -238,6 +267,7 @@ def test_destination_is_the_only_file_written(kiln, site):
 def test_engine_alone_is_used_as_it_is(site):
     site.start(model_engine_file="net.engine", network_mode=2)
     start = site.start(onnx_file=None, network_mode=0, batch_size=2, infer_dims="3;8;8")
+    assert "ignoring 'prob'" in site.start(output_blob_names="conv2;prob").log
     assert (start.built, start.recipe["precision"]) == (False, "fp16")
     assert "takes batches of up to 1" in start.log
     assert "infer-dims=3;8;8 is ignored" in start.log
@@ -249,12 +279,15 @@ def test_engine_alone_is_used_as_it_is(site):
 
 
 @pytest.mark.parametrize("key", [None, "net.engine"])
-def test_engine_outlives_its_model(site, key):
+def test_engine_outlives_its_model_but_a_build_fails(kiln, site, pictures, key):
+    site.use_darknet()
     engine = site.start(model_engine_file=key, network_mode=1).engine
-    (site / "net.onnx").unlink()
-    assert f"net.onnx does not exist, so {engine} is used as it is" in site.start().log
+    (site / DEMO_WEIGHTS.name).unlink()
+    assert "streets.weights does not exist, so no engine can be built" in site.error()
+    detect = ["detect", "--config", site.config, "--data", pictures, "--device", "cpu"]
+    assert f"does not exist, so {engine} is used as it is" in kiln.call(*detect).stderr
     engine.unlink()
-    assert "net.onnx does not exist" in site.error()
+    assert "streets.weights does not exist" in kiln.error(*detect)
 
 
 @pytest.mark.parametrize("table", [None, "absent.table"])

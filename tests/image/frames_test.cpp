@@ -185,6 +185,25 @@ TEST_F(Settings, SmallMeansBesideAScaleOnlyWarn) {
   EXPECT_TRUE(log.contains("write 127.5"));
 }
 
+TEST(Conventions, AnUltralyticsExportGetsItsOwnLetterboxAndAWarningOfAnotherScale) {
+  const CapturedLog log;
+  const TensorInfo input = {.shape = {1, 3, 128, 128}};
+  const auto rows = [&](const std::string& author, double scale) {
+    Preprocessing settings = {.resizing = Resizing::kFitCentered};
+    settings.scale = scale;
+    const PictureInput picture = picture_input(input, settings, {{"onnx.author", author}});
+    EXPECT_EQ(picture.transform.padding, 0);
+    const auto [across, down] = place_picture(320, 192, {input.shape, picture.order}, picture.transform);
+    return down.size;
+  };
+  // 192 * 128 / 320 is 76.8.
+  EXPECT_EQ(rows("another", 1), 76);
+  EXPECT_EQ(rows("Ultralytics", 0.0039), 77);
+  EXPECT_FALSE(log.contains("expects 1/255"));
+  rows("Ultralytics", 1);
+  EXPECT_TRUE(log.contains("expects 1/255"));
+}
+
 TEST(Conventions, FollowTheExportersMetadata) {
   const auto resizing = [](const std::map<std::string, std::string>& metadata) {
     return picture_input({.shape = {1, 3, 8, 8}}, {}, metadata).transform.resizing;

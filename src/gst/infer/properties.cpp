@@ -214,7 +214,11 @@ std::string InferProperties::text(guint id) const {
 
 void InferProperties::read_file() {
   file_.reset();
-  if (!text(kConfigFile).empty()) file_ = read_infer_config(text(kConfigFile));
+  log_idle_keys_ = nullptr;
+  if (text(kConfigFile).empty()) return;
+  OverridableConfig file = read_overridable_config(text(kConfigFile));
+  file_ = std::move(file.config);
+  log_idle_keys_ = std::move(file.log_idle_keys);
 }
 
 Effect InferProperties::set(guint id, const GValue* value, bool is_running) {
@@ -257,6 +261,7 @@ InferSettings InferProperties::settings() {
     }
   }
   if (is_engine_swapped_in_) settings.config.engine.files = {};
+  if (log_idle_keys_) std::exchange(log_idle_keys_, nullptr)(settings.config);
   return settings;
 }
 

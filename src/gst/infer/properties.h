@@ -43,6 +43,8 @@ class InferProperties {
   std::map<guint, std::shared_ptr<GValue>> given_;
   /// Nothing if there is no file, or it could not be read.
   std::optional<InferConfig> file_;
+  /// Empty once it has been called.
+  std::function<void(const InferConfig&)> log_idle_keys_;
   /// An engine that is swapped in is loaded as it is, not judged by the config's model and built over.
   bool is_engine_swapped_in_ = false;
 };

@@ -131,6 +131,7 @@ class Checker {
 ConfigReport check_config(const fs::path& path, ConfigChecks checks) {
   Remarks remarks;
   const InferReader reader(path, remarks);
+  reader.remark_on_idle_keys(remarks);
   if (reader.has_properties()) {
     const bool checks_files = checks == ConfigChecks::kSyntaxAndFiles;
     Checker checker(reader, remarks);

@@ -8,8 +8,25 @@ namespace kiln {
 InferConfig read_infer_config(const std::filesystem::path& path) {
   Remarks remarks;
   const InferReader reader(path, remarks);
+  reader.remark_on_idle_keys(remarks);
   remarks.deliver(path);
   return reader.config();
+}
+
+OverridableConfig read_overridable_config(const std::filesystem::path& path) {
+  struct Reading {
+    explicit Reading(const std::filesystem::path& file) : reader(file, remarks) {}
+    Remarks remarks;
+    InferReader reader;
+  };
+  const auto reading = std::make_shared<Reading>(path);
+  reading->remarks.deliver(path);
+  return {reading->reader.config(), [reading, path](const InferConfig& applied) {
+            Remarks idle;
+            reading->reader.take_overrides(applied);
+            reading->reader.remark_on_idle_keys(idle);
+            idle.deliver(path);
+          }};
 }
 
 Config::Config(std::shared_ptr<const InferConfig> settings) : settings_(std::move(settings)) {}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <limits>
 #include <map>
 #include <optional>
@@ -129,6 +130,15 @@ struct InferConfig {
 /// Fails, with the file and line, on what nvinfer would refuse. Logs each key that has no effect. It opens no
 /// file that the config names.
 KILN_PLUGIN_API InferConfig read_infer_config(const std::filesystem::path& path);
+
+struct OverridableConfig {
+  InferConfig config;
+  /// Logs the keys that have no effect, given the settings that apply in the end.
+  std::function<void(const InferConfig&)> log_idle_keys;
+};
+
+/// The same, for a caller that may yet override settings.
+KILN_PLUGIN_API OverridableConfig read_overridable_config(const std::filesystem::path& path);
 
 const InferConfig& settings_of(const Config& config);
 

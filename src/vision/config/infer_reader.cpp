@@ -89,7 +89,14 @@ InferReader::InferReader(const std::filesystem::path& path, Remarks& remarks)
   choose_parser();
   read_class_groups(file);
   if (draft_.is_detector()) settle_clustering();
+}
 
+void InferReader::take_overrides(const InferConfig& applied) {
+  draft_.config.schedule.is_secondary = applied.schedule.is_secondary;
+  draft_.config.engine.device = applied.engine.device;
+}
+
+void InferReader::remark_on_idle_keys(Remarks& remarks) const {
   properties_.remark_on_idle_keys(remarks);
   for (const ClassGroup& group : class_groups_) group.keys.remark_on_idle_keys(remarks);
 }

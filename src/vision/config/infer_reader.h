@@ -21,6 +21,10 @@ class InferReader {
   /// The key that names config().engine.files.model.
   std::string_view model_key() const { return model_key_; }
 
+  /// Takes the settings that an element's properties may override, and that other keys' effect depends on.
+  void take_overrides(const InferConfig& applied);
+  void remark_on_idle_keys(Remarks& remarks) const;
+
   /// A numbered class group lists only what it sets.
   std::vector<ConfigReport::Setting> settings() const;
 

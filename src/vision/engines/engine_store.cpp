@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "builder/recipe.h"
 #include "engine/engine_state.h"
+#include "vision/engines/displaced_engines.h"
 #include "vision/engines/engine_device.h"
 #include "vision/engines/engine_places.h"
 #include "vision/engines/shared_engines.h"
@@ -103,7 +104,19 @@ class Search {
       device_.prepare_for(*engine);
       return ObtainedEngine{*engine, device_.name(), place};
     }
-    return std::nullopt;
+    return obstacles_.empty() || !destination_.empty() ? std::nullopt : find_displaced(wanted);
+  }
+
+  std::optional<ObtainedEngine> find_displaced(const json& wanted) {
+    fs::path place = place_of_displaced(wanted);
+    if (is_vacant(place)) return std::nullopt;
+    const std::optional<Engine> engine = load_if_fitting(place, wanted);
+    if (!engine) return std::nullopt;
+    log_note("{}; using {}", fmt::join(obstacles_, "; "), place.string());
+    device_.prepare_for(*engine);
+    // Whoever builds may go on to ship the file that the config names.
+    if (purpose_ == Purpose::kBuilding) place = keep(*engine, wanted);
+    return ObtainedEngine{*engine, device_.name(), place};
   }
 
   static json precision_of(const Engine& engine) {
@@ -125,14 +138,15 @@ class Search {
       log_note("building the engine of {}, since there is none yet", settings_.files.model.string());
     }
     if (!engine) engine = share_engine(std::move(wanted).build(device_.name()));
-    return {*engine, device_.name(), keep(*engine, places_for(recipe)), true};
+    return {*engine, device_.name(), keep(*engine, recipe), true};
   }
 
   /// In the first place that takes it.
-  fs::path keep(const Engine& engine, const Places& places) const {
+  fs::path keep(const Engine& engine, const json& recipe) const {
     std::vector<std::string> refusals;
-    for (const fs::path& place : places) {
+    for (const fs::path& place : places_for(recipe)) {
       try {
+        if (destination_.empty()) rescue_displaced(place, recipe);
         save_unless_foreign(engine, place);
       } catch (const Error& error) {
         refusals.emplace_back(error.what());
@@ -164,6 +178,7 @@ class Search {
   ObtainedEngine without_model() {
     const std::optional<fs::path> missing = missing_file(settings_.files);
     const std::string cause = missing ? missing->string() + " does not exist" : "the config names no model";
+    if (missing && purpose_ == Purpose::kBuilding) fail("{}, so no engine can be built", cause);
     const fs::path place = find_unchecked();
     if (place.empty()) fail("{}, and {}", cause, why_no_engine());
     if (missing) log_warning("{}, so {} is used as it is, unchecked", cause, place.string());
@@ -188,11 +203,25 @@ class Search {
         file.string(), *kind);
   }
 
+  void warn_of_unknown_outputs(const Engine& engine, const fs::path& place) const {
+    // A UFF config may name nodes that only the model has.
+    const auto format = engine.metadata().find("format");
+    if (format != engine.metadata().end() && format->second == "uff") return;
+    for (const std::string& name : settings_.outputs) {
+      const auto is_named = [&](const TensorInfo& output) {
+        return output.name == name || output.name == name.substr(0, name.rfind(':'));
+      };
+      if (std::ranges::none_of(engine.outputs(), is_named))
+        log_warning("output-blob-names: ignoring '{}'; {} has no such output", name, place.string());
+    }
+  }
+
   void warn_of_unmet_settings(const Engine& engine, const fs::path& place) const {
     if (engine.max_batch() < settings_.batch) {
       log_warning("{} takes batches of up to {}, not the {} of batch-size", place.string(),
                   engine.max_batch(), settings_.batch);
     }
+    warn_of_unknown_outputs(engine, place);
     if (!settings_.dimensions || engine.inputs().empty()) return;
     const Shape& shape = engine.inputs()[0].shape;
     const auto [channels, height, width] = *settings_.dimensions;

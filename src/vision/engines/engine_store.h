@@ -20,8 +20,9 @@ struct ObtainedEngine {
 /// EngineState, and it is built at most once. Whatever is rebuilt or not written is logged with the reason.
 ObtainedEngine obtain_engine(const EngineSettings& settings);
 
-/// The same, but it also rebuilds an engine that is for another device, release or batch, and fails if it can
-/// write no file. A `destination` is the only place that it looks at. The device may be an architecture.
+/// The same, but it also rebuilds an engine that is for another device, release or batch, and fails if a
+/// model file is missing or it can write no file. A `destination` is the only place that it looks at. The
+/// device may be an architecture.
 ObtainedEngine update_engine(const EngineSettings& settings, const std::filesystem::path& destination = {});
 
 }  // namespace kiln

@@ -1,6 +1,7 @@
 // The recipe that a config asks for, found as cheaply as can be.
 #pragma once
 
+#include <functional>
 #include <nlohmann/json.hpp>
 
 #include "vision/engines/configured_model.h"
@@ -25,5 +26,9 @@ class WantedEngine {
   nlohmann::json recipe_;
   std::optional<ConfiguredModel> model_;
 };
+
+/// The recipes that configs have asked for, of those that `matters` picks, whose files have not changed
+/// since.
+std::vector<nlohmann::json> current_recipes(const std::function<bool(const nlohmann::json&)>& matters);
 
 }  // namespace kiln

@@ -19,6 +19,19 @@ class ConfigCheck : public test::ConfigFiles {
   }
 };
 
+TEST_F(ConfigCheck, IdleKeysAreJudgedAfterOverrides) {
+  OverridableConfig file = read_overridable_config(
+      folder_.write("config.txt", "[property]\nonnx-file=m.onnx\noperate-on-class-ids=5\ninterval=2\n"));
+  file.config.schedule.is_secondary = true;
+  file.log_idle_keys(file.config);
+  EXPECT_FALSE(log_.contains("'operate-on-class-ids' has no effect")) << log_.text();
+  EXPECT_TRUE(log_.contains("'interval' has no effect")) << log_.text();
+}
+
+TEST_F(ConfigCheck, BinaryBytesAreNotCalledEmpty) {
+  EXPECT_TRUE(test::fails_with([&] { read(std::string("[property]\n\0\n", 13)); }, "not a text file"));
+}
+
 TEST_F(ConfigCheck, SuggestsWhatAKeyOrGroupMeant) {
   const ConfigReport report = check(
       "[property]\nintervall=5\nBatch-Size=4\ntopk=3\nnum_detected_classes=2\nunique-id=1\nzebra=1\n"
