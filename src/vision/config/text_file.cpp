@@ -80,7 +80,9 @@ std::string read_text_file(const std::filesystem::path& path) {
     if (text.find('\0') != std::string::npos) {
       const std::string_view kind = guess_file_kind(path, file.bytes);
       if (!kind.empty()) fail("expected text, but it is {}", kind);
-      fail("it is not a text file, as configs and label files are; if it is UTF-16, save it as UTF-8");
+      fail(
+          "it is not a text file, as configs and label files are; if it is UTF-16 without a byte order mark, "
+          "save it as UTF-8");
     }
     if (file.bytes.size() > kMaxTextBytes) fail("it is longer than {} MiB", kMaxTextBytes >> 20);
     return with_plain_line_ends(text);
