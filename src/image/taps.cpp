@@ -73,8 +73,8 @@ void Taps::update(const AxisMapping& wanted) {
     const double offset = (wanted.first_wanted + pixel + 0.5) * wanted.source_size / wanted.resized_size;
     const double centre = (wanted.source_start + offset) / subsampling;
     const auto weight = [&](int source) { return window.weight(std::abs(source + 0.5 - centre)); };
-    int first = std::max(static_cast<int>(centre - reach + 0.5), lowest);
-    int end = std::min({static_cast<int>(centre + reach + 0.5), first + pitch, limit});
+    int first = std::max(static_cast<int>(std::floor(centre - reach + 0.5)), lowest);
+    int end = std::min({static_cast<int>(std::floor(centre + reach + 0.5)), first + pitch, limit});
     while (end - first > 1 && std::abs(weight(first)) < kNoWeight) ++first;
     while (end - first > 1 && std::abs(weight(end - 1)) < kNoWeight) --end;
 

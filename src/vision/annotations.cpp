@@ -51,7 +51,8 @@ template <class ValueAt, class Visit>
 void for_each_run(int count, const ValueAt& value_at, const Visit& visit) {
   for (int begin = 0, end = 0; begin < count; begin = end) {
     const auto value = value_at(begin);
-    while (++end < count && value_at(end) == value) continue;
+    end = begin + 1;
+    while (end < count && value_at(end) == value) ++end;
     visit(begin, end, value);
   }
 }

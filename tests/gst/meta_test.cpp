@@ -21,7 +21,8 @@ std::vector<Value> data_of(const GstStructure* fields) {
   gsize size = 0;
   auto* bytes = static_cast<GBytes*>(g_value_get_boxed(gst_structure_get_value(fields, "data")));
   const auto* values = static_cast<const Value*>(g_bytes_get_data(bytes, &size));
-  return {values, values + size / sizeof(Value)};
+  const size_t count = size / sizeof(Value);
+  return {values, values + count};
 }
 
 std::vector<float> corners_of(const Box& box) { return {box.x1, box.y1, box.x2, box.y2}; }

@@ -88,8 +88,7 @@ Property bound(GParamSpec* spec, Field field, Effect effect = Effect::kWaitsForL
           [=](InferSettings& settings, GValue* value) { show(field(settings), value); }};
 }
 
-#define KILN_SETTING(member) \
-  [](InferSettings & settings) -> auto& { return settings.member; }
+#define KILN_SETTING(member) ([](InferSettings & settings) -> auto& { return settings.member; })
 
 GParamSpec* text_spec(const char* name, const char* help, const char* initial = nullptr,
                       GParamFlags flags = kFixed) {

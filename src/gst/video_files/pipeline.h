@@ -88,7 +88,7 @@ class MappedFrame {
   GstVideoFrame* get() { return &frame_; }
 
  private:
-  GstVideoFrame frame_ = {};
+  GstVideoFrame frame_ = {};  // NOLINT(bugprone-invalid-enum-default-initialization): no flags are 0.
 };
 
 /// Converts frames between two layouts, and sizes if they differ.

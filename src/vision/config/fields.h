@@ -50,8 +50,8 @@ size_t choose(const ConfigValue& value, const std::vector<Choice>& choices);
 
 /// Each choice stands for the value in the same position.
 template <class Target>
-Field choice_field(Target& target, std::vector<Choice> choices,
-                   std::type_identity_t<std::vector<Target>> values) {
+Field choice_field(Target& target, const std::vector<Choice>& choices,
+                   const std::type_identity_t<std::vector<Target>>& values) {
   return {
       [=, &target](const ConfigValue& value) { target = values[choose(value, choices)]; },
       [=, &target] {

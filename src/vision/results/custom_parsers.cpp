@@ -87,12 +87,13 @@ class CustomMaskDecoder : public CustomDecoder {
     std::vector<std::unique_ptr<float[]>> owned_masks;
     for (const nvinfer::MaskedObject& each : objects) owned_masks.emplace_back(each.mask);
     std::vector<Candidate> candidates;
-    for (const nvinfer::MaskedObject& each : objects) add_candidate(each.object, mask_of(each), candidates);
+    for (const nvinfer::MaskedObject& each : objects)
+      add_candidate(each.object, copied_mask(each), candidates);
     return candidates;
   }
 
  private:
-  std::shared_ptr<const Mask> mask_of(const nvinfer::MaskedObject& object) const {
+  std::shared_ptr<const Mask> copied_mask(const nvinfer::MaskedObject& object) const {
     const uint64_t size = uint64_t{object.mask_width} * object.mask_height;
     if (!wants_masks_ || object.mask == nullptr || size == 0) return nullptr;
     if (size > object.mask_bytes / sizeof(float)) {

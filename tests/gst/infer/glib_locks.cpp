@@ -6,7 +6,7 @@
 #include <sanitizer/tsan_interface.h>
 
 #define KILN_ORIGINAL(function) \
-  static const auto original = reinterpret_cast<decltype(&function)>(dlsym(RTLD_NEXT, #function))
+  static const auto original = reinterpret_cast<decltype(&(function))>(dlsym(RTLD_NEXT, #function))
 
 #pragma GCC visibility push(default)
 extern "C" {

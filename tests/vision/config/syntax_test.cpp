@@ -44,7 +44,7 @@ TEST_F(ConfigSyntax, ReadsEveryWayOfSavingAlike) {
 TEST_F(ConfigSyntax, CountsLinesWhateverEndsThem) {
   for (const std::string end : {"\n", "\r\n", "\r", "\r\r\n"})
     EXPECT_TRUE(
-        says(check("[property]" + end + end + "intervall=5" + end), Severity::kWarning, 3, "intervall"));
+        says(check(fmt::format("[property]{0}{0}intervall=5{0}", end)), Severity::kWarning, 3, "intervall"));
 }
 
 TEST_F(ConfigSyntax, TakesTheLastOfARepeatedKey) {
