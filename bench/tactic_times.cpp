@@ -1,47 +1,52 @@
-// Times every tactic of every convolution in some engines, beside its estimate: the measurements that the
-// cost models are fitted to.
+// Times every plausible tactic of every step and chain in some engines, beside its estimate: the measurements
+// that the cost models are fitted to.
 //
-//   tactic_times ENGINE... > times.csv
-#include <fmt/ranges.h>
+//   tactic_times ENGINE... > times.tsv
+#include <set>
 
 #include "engine/tuning.h"
-#include "graph/ops/convolution.h"
 
 namespace kiln {
 namespace {
 
-constexpr std::string_view kHeading =
-    "engine,step,batch,channels,height,width,filters,output_height,output_width,kernel_height,kernel_width,"
-    "stride,groups,"
-    "skip,activation,tactic,estimated_us,measured_us";
-
-void print_row(const std::string& engine, const Step& step, const Offer& offer, double microseconds) {
-  const Conv& conv = *step.op.as<Conv>();
-  const Geometry geometry = conv.geometry(step.input_shape(0), step.input_shape(1));
-  const WindowAxis& y = geometry.height();
-  const WindowAxis& x = geometry.width();
-  const Shape input = step.input_shape(0);
-  const Ints sizes = {
-      input[0], input[1], y.input,  x.input,    step.output_shape()[1],          y.output, x.output,
-      y.kernel, x.kernel, x.stride, conv.group, step.inputs.size() > Conv::kSkip};
-  fmt::print("{},{},{},{},{},{:.2f},{:.2f}\n", engine, step.name, fmt::join(sizes, ","),
-             conv.epilogue.activation.name(), offer.tactic, offer.microseconds, microseconds);
+/// Sets of chains that share no part, so that one plan can have a whole set.
+std::vector<std::vector<OpenChoice>> without_overlaps(std::vector<OpenChoice> chains) {
+  std::vector<std::vector<OpenChoice>> sets;
+  std::vector<std::set<std::string>> taken;
+  for (OpenChoice& chain : chains) {
+    const auto free = std::ranges::find_if(taken, [&](const std::set<std::string>& names) {
+      return std::ranges::none_of(chain.step.parts,
+                                  [&](const Step& part) { return names.contains(part.name); });
+    });
+    const size_t index = free - taken.begin();
+    taken.resize(std::max(taken.size(), index + 1));
+    sets.resize(taken.size());
+    for (const Step& part : chain.step.parts) taken[index].insert(part.name);
+    sets[index].push_back(std::move(chain));
+  }
+  return sets;
 }
 
 void time_tactics(const std::filesystem::path& path) {
   // Those far behind teach nothing, and take most of the time.
-  constexpr double kWorstRatio = 3;
+  constexpr double kWorstRatio = 1.8;
   const EngineContents engine = read_engine_file(path);
   const std::unique_ptr<Backend> backend = create_backend(find_run_device("auto", engine.target));
   const BatchedGraph lowered = lower_for_batches(engine.graph, engine.input_shapes, backend->stores_fp16());
 
-  std::vector<OpenChoice> choices = list_choices(lowered, *backend);
-  std::erase_if(choices, [](const OpenChoice& choice) { return choice.step.op.as<Conv>() == nullptr; });
-  for (OpenChoice& choice : choices) keep_plausible(choice.offers, kWorstRatio);
-  const std::vector<Timing> timings = time_choices(lowered, *backend, choices);
-  for (size_t i = 0; i < choices.size(); ++i) {
-    for (const Offer& offer : choices[i].offers)
-      print_row(path.stem(), choices[i].step, offer, timings[i].microseconds.at(offer.tactic));
+  std::vector<std::vector<OpenChoice>> sets = without_overlaps(list_chains(lowered, *backend));
+  sets.push_back(list_choices(lowered, *backend, Chaining::kForbidden));
+  for (std::vector<OpenChoice>& choices : sets) {
+    for (OpenChoice& choice : choices) keep_plausible(choice.offers, kWorstRatio);
+    const std::vector<Timing> timings = time_choices(lowered, *backend, choices);
+    for (size_t i = 0; i < choices.size(); ++i) {
+      const Step& step = choices[i].step;
+      for (const Offer& offer : choices[i].offers) {
+        fmt::print("{}\t{}\t{}\t{}\t{:.2f}\t{:.2f}\t{}\n", path.stem().string(), step.name,
+                   step.all_parts()[0].name, offer.tactic, offer.microseconds,
+                   timings[i].microseconds.at(offer.tactic), problem_of(step));
+      }
+    }
   }
 }
 
@@ -49,7 +54,7 @@ void time_tactics(const std::filesystem::path& path) {
 }  // namespace kiln
 
 int main(int count, char** arguments) try {
-  fmt::print("{}\n", kiln::kHeading);
+  fmt::print("engine\tstep\tfirst_part\ttactic\testimated_us\tmeasured_us\tproblem\n");
   for (int i = 1; i < count; ++i) kiln::time_tactics(arguments[i]);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "error: %s\n", error.what());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -47,7 +48,17 @@ struct Step {
   int64_t max_batch = 1;
   std::string tactic;
   std::vector<std::string> source_layers;
+  /// Empty unless one kernel does a chain of operators. Each part's output is an input of the next and of
+  /// nothing else, and has no buffer. `op` and `outputs` are then the last part's, and `inputs` are all the
+  /// parts' in order, without those links.
+  std::vector<Step> parts;
 
+  /// The parts of a chain, or else the step itself.
+  std::span<const Step> all_parts() const { return parts.empty() ? std::span(this, 1) : std::span(parts); }
+  /// Whether an input of a part is the output of the part before it.
+  bool is_link(size_t part, size_t input) const {
+    return part > 0 && parts[part].inputs[input].value == parts[part - 1].outputs[0].value;
+  }
   Shape input_shape(size_t index) const { return at_batch(inputs[index].shape, max_batch); }
   Shape output_shape() const { return at_batch(outputs[0].shape, max_batch); }
   /// Whether any operand is.

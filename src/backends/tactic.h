@@ -40,9 +40,13 @@ struct Offer {
   std::string tactic;
 };
 
+/// The offer for a chain, from what each of its parts needs. The needs of the links do not count.
+Offer chain_offer(const Step& chain, double microseconds, std::span<const Offer> parts);
+
 /// The steps that a tactic is asked about. If none takes a quantised step, the planner puts copies from and
-/// to floating point around it.
-enum class Takes { kUnquantized, kQuantized, kBoth };
+/// to floating point around it. Only kChains is asked about steps with parts, quantised or not; such a
+/// tactic takes chains of one length, so that its name tells which was meant.
+enum class Takes { kUnquantized, kQuantized, kBoth, kChains };
 
 template <class Kernel>
 struct Tactic {
@@ -69,7 +73,7 @@ class TacticTable {
     std::vector<Offer> result;
     const Takes other_kind = step.is_quantized() ? Takes::kUnquantized : Takes::kQuantized;
     for (const Tactic<Kernel>& row : rows_) {
-      if (row.takes == other_kind) continue;
+      if (row.takes == other_kind || (row.takes == Takes::kChains) == step.parts.empty()) continue;
       if (std::optional<Offer> offer = row.offer(step))
         result.emplace_back(std::move(*offer)).tactic = row.name;
     }

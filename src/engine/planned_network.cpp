@@ -27,7 +27,10 @@ std::string precision_name(DataType type) {
 
 /// A convolution's is that of its weights, whatever it reads and writes.
 DataType working_type(const Step& step) {
-  return (step.op.as<Conv>() != nullptr ? step.inputs[Conv::kWeights] : step.outputs[0]).type;
+  for (const Step& part : step.all_parts()) {
+    if (part.op.as<Conv>() != nullptr) return part.inputs[Conv::kWeights].type;
+  }
+  return step.outputs[0].type;
 }
 
 std::string label_of(const Step& step, const TensorTypes& inputs) {
@@ -41,9 +44,11 @@ std::string label_of(const Step& step, const TensorTypes& inputs) {
 std::vector<std::optional<size_t>> find_computing_steps(const Graph& graph, const Plan& plan) {
   std::vector<std::optional<size_t>> steps(graph.values.size());
   for (size_t i = 0; i < plan.steps.size(); ++i) {
-    const ValueId result = plan.steps[i].outputs[0].value;
-    const bool is_copy = plan.steps[i].inputs[0].value == result;
-    if (!is_copy) steps[result] = i;
+    for (const Step& part : plan.steps[i].all_parts()) {
+      const ValueId result = part.outputs[0].value;
+      const bool is_copy = part.inputs[0].value == result;
+      if (!is_copy) steps[result] = i;
+    }
   }
   for (const Node& node : graph.nodes) {
     const bool is_done_on_the_way = node.op.as<FakeQuantize>() != nullptr && !steps[node.outputs[0]];
@@ -117,16 +122,18 @@ std::optional<int64_t> PlannedNetwork::batch_of(std::span<const Tensor> inputs) 
 }
 
 LayerInfo PlannedNetwork::describe(const Step& step, int64_t batch) const {
-  const TensorTypes inputs = step.input_types(batch);
   const int64_t passes = batching == Batching::kLooped ? batch : 1;
   LayerInfo layer = {.name = step.name,
-                     .operation = label_of(step, inputs),
                      .shape = at_batch(step.outputs[0].shape, batch),
                      .source_layers = step.source_layers,
                      .precision = precision_name(working_type(step)),
                      .tactic = step.tactic,
-                     .multiply_adds = bounded_product(step.op.multiply_adds(inputs), passes),
                      .moved_bytes = bounded_product(moved_bytes(step, batch), passes)};
+  for (const Step& part : step.all_parts()) {
+    const TensorTypes inputs = part.input_types(batch);
+    layer.operation += (layer.operation.empty() ? "" : ", ") + label_of(part, inputs);
+    layer.multiply_adds += bounded_product(part.op.multiply_adds(inputs), passes);
+  }
   for (const Operand& input : step.inputs) {
     const Tensor& constant = input.constant ? input.constant : graph.values[input.value].constant;
     layer.weight_bytes += static_cast<int64_t>(constant.byte_size());

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "engine/arena.h"
+#include "engine/chains.h"
 #include "engine/int8_storage.h"
 #include "engine/views.h"
 #include "graph/ops/elementwise.h"
@@ -41,6 +42,8 @@ struct ValueState {
 struct Choice {
   Step step;
   Offer offer;
+  /// The cost model's best, whatever is pinned. Nothing if the step cannot be part of a chain.
+  std::optional<double> microseconds_alone;
 
   Need need(size_t input) const { return input < offer.inputs.size() ? offer.inputs[input] : Need(); }
 };
@@ -62,9 +65,11 @@ class Planner {
     plan_.max_batch = lowered.batching == Batching::kTraced ? lowered.max_batch : 1;
   }
 
-  Plan run() && {
+  Plan run(Chaining chaining) && {
     add_ports();
     choose_tactics();
+    if (chaining == Chaining::kAllowed) join_chains();
+    note_demands();
     choose_axis_orders();
     choose_destinations();
     for (size_t i = 0; i < graph_.nodes.size(); ++i) schedule(graph_.nodes[i], choices_[i]);
@@ -74,13 +79,22 @@ class Planner {
     return std::move(plan_);
   }
 
-  std::vector<OpenChoice> open_choices() && {
+  std::vector<OpenChoice> open_choices(Chaining chaining) && {
+    add_ports();
     choose_tactics();
+    if (chaining == Chaining::kAllowed) join_chains();
     std::vector<OpenChoice> open;
     for (const std::optional<Choice>& choice : choices_) {
       if (choice) open.push_back({choice->step, backend_.offers(choice->step)});
     }
     return open;
+  }
+
+  std::vector<OpenChoice> possible_chains() && {
+    add_ports();
+    choose_tactics();
+    const std::vector<Chain> chains = find_chains(chain_links(), backend_);
+    return {chains.begin(), chains.end()};
   }
 
  private:
@@ -238,12 +252,50 @@ class Planner {
       for (const ValueId input : node.inputs) step.inputs.push_back(unplaced(input));
       step.source_layers = node.source_layers;
       std::vector<Offer> offers = backend_.offers(step);
+      std::optional<double> alone;
+      if (!offers.empty()) alone = std::ranges::min_element(offers, {}, &Offer::microseconds)->microseconds;
       Offer offer =
           offers.empty() && step.is_quantized() ? choose_in_floats(step) : choose(step, std::move(offers));
-      choice = Choice{std::move(step), std::move(offer)};
-      for (size_t i = 0; i < node.inputs.size(); ++i) {
-        states_[node.inputs[i]].demands.push_back(choice->need(i));
-        if (choice->need(i).order == Order::kChannelsLast) states_[node.inputs[i]].wants_channels_last = true;
+      choice = Choice{std::move(step), std::move(offer), alone};
+    }
+  }
+
+  std::vector<ChainLink> chain_links() const {
+    std::vector<ChainLink> links(choices_.size());
+    for (size_t i = 0; i < links.size(); ++i) {
+      const std::optional<Choice>& choice = choices_[i];
+      if (choice && choice->microseconds_alone)
+        links[i] = {&choice->step, *choice->microseconds_alone,
+                    states_[graph_.nodes[i].outputs[0]].uses == 1};
+    }
+    return links;
+  }
+
+  /// A chain takes the place of its last node.
+  void join_chains() {
+    const std::vector<ChainLink> links = chain_links();
+    std::vector<bool> is_absorbed(links.size());
+    for (Chain& chain : select_chains(find_chains(links, backend_), links, pinned_)) {
+      const size_t last = chain.links.back();
+      for (const size_t link : chain.links) is_absorbed[link] = link != last;
+      graph_.nodes[last].inputs.clear();
+      for (const Operand& input : chain.step.inputs) graph_.nodes[last].inputs.push_back(input.value);
+      Offer offer = choose(chain.step, std::move(chain.offers));
+      choices_[last] = Choice{std::move(chain.step), std::move(offer)};
+    }
+    const auto drop_absorbed = [&](auto& items) {
+      std::erase_if(items, [&](const auto& item) { return is_absorbed[&item - items.data()]; });
+    };
+    drop_absorbed(graph_.nodes);
+    drop_absorbed(choices_);
+  }
+
+  void note_demands() {
+    for (const std::optional<Choice>& choice : choices_) {
+      for (size_t i = 0; choice && i < choice->step.inputs.size(); ++i) {
+        ValueState& input = states_[choice->step.inputs[i].value];
+        input.demands.push_back(choice->need(i));
+        if (choice->need(i).order == Order::kChannelsLast) input.wants_channels_last = true;
       }
     }
   }
@@ -403,6 +455,7 @@ class Planner {
     const Place place = goes_straight ? *destination : allocate(node.outputs[0], need);
     static_cast<Layout&>(step.outputs[0]) = place.layout;
     step.outputs[0].is_as_preferred = can_write(place, need);
+    place_parts(step);
     const std::string name = plan_.steps.emplace_back(std::move(step)).name;
     if (place.layout.quantization == int8_[node.outputs[0]].quantization) return place.layout;
     // The kernel wrote floats, which nobody may read before they are rounded.
@@ -439,15 +492,19 @@ class Planner {
 
 }  // namespace
 
-std::vector<OpenChoice> list_choices(const BatchedGraph& lowered, const Backend& backend) {
-  return Planner(lowered, backend, {}, {}).open_choices();
+std::vector<OpenChoice> list_choices(const BatchedGraph& lowered, const Backend& backend, Chaining chaining) {
+  return Planner(lowered, backend, {}, {}).open_choices(chaining);
+}
+
+std::vector<OpenChoice> list_chains(const BatchedGraph& lowered, const Backend& backend) {
+  return Planner(lowered, backend, {}, {}).possible_chains();
 }
 
 Plan make_plan(const BatchedGraph& lowered, const Backend& backend, const PinnedTactics& pinned,
-               std::optional<int64_t> workspace_limit) {
+               std::optional<int64_t> workspace_limit, Chaining chaining) {
   // A kernel's workspace follows from its layouts, so it is known only once there is a plan.
   for (RuledOut ruled_out;;) {
-    Plan plan = Planner(lowered, backend, pinned, ruled_out).run();
+    Plan plan = Planner(lowered, backend, pinned, ruled_out).run(chaining);
     if (!workspace_limit) return plan;
     bool fits = true;
     for (const Step& step : plan.steps) {

@@ -18,11 +18,17 @@ struct OpenChoice {
   std::vector<Offer> offers;
 };
 
-/// The steps that PinnedTactics can name, apart from copies.
-std::vector<OpenChoice> list_choices(const BatchedGraph& lowered, const Backend& backend);
+/// Whether steps may be joined into chains, whose inner tensors nobody can watch.
+enum class Chaining { kAllowed, kForbidden };
+
+/// The steps that PinnedTactics can name, apart from copies, with the chains that the cost model chooses.
+std::vector<OpenChoice> list_choices(const BatchedGraph& lowered, const Backend& backend,
+                                     Chaining chaining = Chaining::kAllowed);
+/// All chains that the back end could run. They may overlap; a pin with one of a chain's tactics selects it.
+std::vector<OpenChoice> list_chains(const BatchedGraph& lowered, const Backend& backend);
 
 /// No step needs more workspace than `workspace_limit`, if there is one.
 Plan make_plan(const BatchedGraph& lowered, const Backend& backend, const PinnedTactics& pinned = {},
-               std::optional<int64_t> workspace_limit = {});
+               std::optional<int64_t> workspace_limit = {}, Chaining chaining = Chaining::kAllowed);
 
 }  // namespace kiln

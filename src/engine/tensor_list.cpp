@@ -24,9 +24,13 @@ std::vector<LayerTensor> describe_values(const PlannedNetwork& planned, const Gr
     tensors[port.value] = {planned.name_of(port.value), port.type, value.shape, value.source_names};
   }
   for (const Step& step : planned.plan.steps) {
-    const Operand& result = step.outputs[0];
-    const bool is_copy = step.inputs[0].value == result.value;
-    if (!is_copy) tensors[result.value] = planned.describe(result, planned.plan.max_batch);
+    for (const Step& part : step.all_parts()) {
+      const Operand& result = part.outputs[0];
+      const bool is_copy = part.inputs[0].value == result.value;
+      if (is_copy) continue;
+      tensors[result.value] = planned.describe(result, planned.plan.max_batch);
+      tensors[result.value].is_fused = result.buffer < 0;
+    }
   }
   for (const Node& node : graph.nodes) {
     const Value& value = graph.values[node.outputs[0]];

@@ -56,6 +56,11 @@ std::string list_operands(const std::vector<Operand>& operands, int64_t batch) {
 }  // namespace
 
 std::string problem_of(const Step& step) {
+  if (!step.parts.empty()) {
+    std::string chain;
+    for (const Step& part : step.parts) chain += (chain.empty() ? "" : "; then ") + problem_of(part);
+    return chain;
+  }
   std::string problem(step.op.name());
   const Attributes defaults = Op::make(step.op.name()).attributes();
   for (const auto& [name, value] : step.op.attributes()) {

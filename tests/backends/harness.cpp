@@ -149,9 +149,16 @@ std::set<std::string> expect_tactics_match_reference(const Backend& backend, con
   const BatchedGraph lowered = lower_for_batches(graph, shapes, backend.stores_fp16());
 
   std::map<std::string, PinnedTactics> trials;
-  const Plan untuned = make_plan(lowered, backend);
+  const Plan untuned = make_plan(lowered, backend, {}, {}, Chaining::kForbidden);
   for (const Step& step : untuned.steps) {
     for (const Offer& offer : backend.offers(step)) trials[offer.tactic][step.name] = offer.tactic;
+  }
+  for (const auto& [chain, offers] : list_chains(lowered, backend)) {
+    for (const Offer& offer : offers) {
+      PinnedTactics& pinned = trials[offer.tactic];
+      const auto is_pinned = [&](const Step& part) { return pinned.contains(part.name); };
+      if (std::ranges::none_of(chain.parts, is_pinned)) pinned[chain.name] = offer.tactic;
+    }
   }
   std::vector<Sample> samples;
   if (run) samples.push_back(make_sample(graph, shapes, untuned.max_batch));

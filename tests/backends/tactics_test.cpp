@@ -26,6 +26,15 @@ TEST_P(Tactics, Cpu) { check({}, false); }
 TEST_P(Tactics, CudaFp32) { check_on_gpu(false); }
 TEST_P(Tactics, CudaFp16) { check_on_gpu(true); }
 
+// Too slow for every change. It needs no GPU, and leaves the kernels of CudaFp16 in the cache folder.
+TEST_P(Tactics, DISABLED_CompileForHopper) {
+  GraphWriter writer;
+  GetParam().write(writer);
+  EXPECT_FALSE(
+      expect_tactics_match_reference(*create_backend(find_build_device("sm_90")), writer, true, false)
+          .empty());
+}
+
 INSTANTIATE_TEST_SUITE_P(All, Tactics, ::testing::ValuesIn(tactic_cases()),
                          [](const auto& info) { return info.param.name; });
 
@@ -39,7 +48,9 @@ std::map<std::string, Plan> one_step_plans(const Backend& backend) {
     assign_fp16(writer.graph());
     const BatchedGraph lowered =
         lower_for_batches(writer.graph(), writer.input_shapes(), backend.stores_fp16());
-    for (const Step& step : make_plan(lowered, backend).steps) {
+    std::vector<Step> steps = make_plan(lowered, backend, {}, {}, Chaining::kForbidden).steps;
+    for (const OpenChoice& chain : list_chains(lowered, backend)) steps.push_back(chain.step);
+    for (const Step& step : steps) {
       for (const Offer& offer : backend.offers(step)) {
         const std::string key = offer.tactic + (step.is_quantized() ? "/int8" : "");
         if (plans.contains(key)) continue;

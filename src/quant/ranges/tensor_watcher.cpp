@@ -14,7 +14,7 @@ TensorWatcher::TensorWatcher(const Graph& graph, const std::vector<Shape>& shape
   lowered_.graph = lower(graph, shapes, false);
   for (const Value& value : lowered_.graph.values)
     lowered_.shapes.emplace_back(value.shape.begin(), value.shape.end());
-  plan_ = make_plan(lowered_, *backend_);
+  plan_ = make_plan(lowered_, *backend_, {}, {}, Chaining::kForbidden);
   program_ = backend_->load(plan_, backend_->compile(plan_, {}));
   executor_ = program_->create_executor(0);
 
