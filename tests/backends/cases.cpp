@@ -290,6 +290,7 @@ const std::vector<Case>& tactic_cases() {
     std::ranges::move(gathering_cases(), std::back_inserter(cases));
     std::ranges::move(int8_cases(), std::back_inserter(cases));
     std::ranges::move(ordering_cases(), std::back_inserter(cases));
+    std::ranges::move(schedule_cases(), std::back_inserter(cases));
     std::ranges::move(transformer_cases(), std::back_inserter(cases));
     return cases;
   }();

@@ -21,6 +21,7 @@ const std::vector<Case>& tactic_cases();
 std::vector<Case> gathering_cases();
 std::vector<Case> int8_cases();
 std::vector<Case> ordering_cases();
+std::vector<Case> schedule_cases();
 std::vector<Case> transformer_cases();
 
 }  // namespace kiln::test

@@ -4,7 +4,7 @@ set(kernels
     tensor.cuh transpose.cuh
   frames/jobs.h frames/pictures.cuh frames/rows.cuh
   hopper/async.cuh hopper/epilogue.cuh hopper/gemm_conv.cuh hopper/patch_conv.cuh hopper/stem_conv.cuh
-  hopper/wgmma.cuh)
+  hopper/stage_ring.cuh hopper/tile_writer.cuh hopper/wgmma.cuh)
 include(${PROJECT_SOURCE_DIR}/cmake/embed_files.cmake)
 kiln_embed_files(
   OUTPUT headers.cpp FOLDER kernels FILES ${kernels}
@@ -16,6 +16,7 @@ kiln_add_module(cuda
     tensor_map.cpp walk.cpp
     ${CMAKE_CURRENT_BINARY_DIR}/headers.cpp
     tactics/depthwise_conv.cpp tactics/elementwise.cpp tactics/gathering.cpp tactics/gemm_conv.cpp
+    tactics/gemm_cost.cpp tactics/gemm_schedule.cpp
     tactics/hopper.cpp tactics/hopper_weights.cpp tactics/lookup.cpp tactics/ordering.cpp tactics/patch_conv.cpp tactics/product.cpp
     tactics/reduction.cpp tactics/sampling.cpp tactics/stem_conv.cpp tactics/suppression.cpp
   USES kiln_backends ${CMAKE_DL_LIBS})

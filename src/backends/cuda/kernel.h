@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <string>
 #include <vector>
@@ -25,8 +26,10 @@ struct Kernel {
   int resident_blocks = 0;
   /// Optional: the contents of Arguments::tables.
   std::function<std::vector<Tensor>()> pack;
+  /// The same for ChainArguments::earlier.
+  std::array<std::function<std::vector<Tensor>()>, kMaxParts - 1> earlier_packs;
   /// Optional: the second argument.
-  std::function<TensorMaps(const Arguments&)> map;
+  std::function<TensorMaps(const ChainArguments&)> map;
   /// The size of Arguments::workspace, for the largest batch.
   int64_t workspace_bytes = 0;
   /// Optional: the blocks of an earlier launch, which has Arguments::is_preparing set.

@@ -86,7 +86,10 @@ std::string spell(const Activation& activation, std::string_view operand, DataTy
 }
 
 KernelWriter::KernelWriter(const Step& step, std::string header, std::string function, int threads)
-    : header_(std::move(header)), function_(std::move(function)), threads_(threads) {
+    : header_(std::move(header)),
+      function_(std::move(function)),
+      threads_(threads),
+      is_chain_(!step.parts.empty()) {
   const auto huge = [&](const Operand& operand) { return is_huge(operand, step.max_batch); };
   needs_wide_index_ = std::ranges::any_of(step.inputs, huge) || std::ranges::any_of(step.outputs, huge);
   number("kThreads", threads);
@@ -102,6 +105,12 @@ void KernelWriter::type(std::string_view name, std::string_view definition) {
 
 void KernelWriter::function(std::string_view signature, std::string_view result) {
   members_ += fmt::format("  static KILN_INLINE {} {{ return {}; }}\n", signature, result);
+}
+
+void KernelWriter::nest(std::string_view name, const std::function<void()>& write) {
+  members_ += fmt::format("  struct {} {{\n", name);
+  write();
+  members_ += "  };\n";
 }
 
 void KernelWriter::value_type(bool is_float) { type("Value", is_float ? "float" : "int64_t"); }
@@ -125,7 +134,7 @@ void KernelWriter::epilogue(const Epilogue& epilogue, bool has_skip, DataType st
 }
 
 Kernel KernelWriter::finish(std::function<int64_t(int64_t)> tiles) const {
-  Kernel kernel = write("Config::kThreads", false);
+  Kernel kernel = write("__launch_bounds__(Config::kThreads)", false);
   kernel.tiles = std::move(tiles);
   return kernel;
 }
@@ -137,20 +146,31 @@ Kernel KernelWriter::finish(const Walk& walk, int64_t steps_in_block) {
 }
 
 Kernel KernelWriter::finish_persistent(std::function<int64_t(int64_t)> tiles, int resident_blocks) const {
-  Kernel kernel = write(fmt::format("Config::kThreads, {}", resident_blocks), true);
+  Kernel kernel = write(fmt::format("__launch_bounds__(Config::kThreads, {})", resident_blocks), true);
   kernel.tiles = std::move(tiles);
   kernel.resident_blocks = resident_blocks;
   return kernel;
 }
 
-Kernel KernelWriter::write(std::string_view bounds, bool takes_maps) const {
+Kernel KernelWriter::finish_clustered(std::function<int64_t(int64_t)> tiles, int cluster_size,
+                                      int resident_blocks) const {
+  Kernel kernel = write(fmt::format("__launch_bounds__(Config::kThreads, {}) __cluster_dims__({}, 1, 1)",
+                                    resident_blocks, cluster_size),
+                        true);
+  kernel.tiles = [tiles = std::move(tiles), cluster_size](int64_t batch) {
+    return tiles(batch) * cluster_size;
+  };
+  return kernel;
+}
+
+Kernel KernelWriter::write(std::string_view attributes, bool takes_maps) const {
   constexpr std::string_view kSource = R"(using Index = {index};
 #include "{header}"
 namespace kiln::cuda {{
 struct Config {{
 {members}}};
-extern "C" __global__ void __launch_bounds__({bounds})
-{entry}(const __grid_constant__ Arguments arguments{parameter}) {{
+extern "C" __global__ void {attributes}
+{entry}(const __grid_constant__ {arguments} arguments{parameter}) {{
   {function}<Config>(arguments{argument});
 }}
 }}
@@ -158,7 +178,9 @@ extern "C" __global__ void __launch_bounds__({bounds})
   const std::string entry = "kiln_" + function_;
   return {entry,
           fmt::format(kSource, fmt::arg("index", needs_wide_index_ ? "long long" : "int"),
-                      fmt::arg("header", header_), fmt::arg("members", members_), fmt::arg("bounds", bounds),
+                      fmt::arg("header", header_), fmt::arg("members", members_),
+                      fmt::arg("attributes", attributes),
+                      fmt::arg("arguments", is_chain_ ? "ChainArguments" : "Arguments"),
                       fmt::arg("entry", entry), fmt::arg("function", function_),
                       fmt::arg("parameter", takes_maps ? ", const __grid_constant__ TensorMaps maps" : ""),
                       fmt::arg("argument", takes_maps ? ", maps" : "")),

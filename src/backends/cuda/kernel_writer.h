@@ -44,6 +44,9 @@ class KernelWriter {
   void type(std::string_view name, std::string_view definition);
   void function(std::string_view signature, std::string_view result);
 
+  /// A struct in Config, for one part of a chain. `write` adds its members.
+  void nest(std::string_view name, const std::function<void()>& write);
+
   /// Value: what the kernel computes in, float or int64_t.
   void value_type(bool is_float);
   /// kDepthAxis, kHeightAxis and kWidthAxis.
@@ -57,13 +60,17 @@ class KernelWriter {
   Kernel finish(const Walk& walk, int64_t steps_in_block = 0);
   /// A kernel that takes TensorMaps, and whose resident blocks share the tiles.
   Kernel finish_persistent(std::function<int64_t(int64_t batch)> tiles, int resident_blocks) const;
+  /// A kernel that takes TensorMaps, with a cluster of blocks for each tile.
+  Kernel finish_clustered(std::function<int64_t(int64_t batch)> tiles, int cluster_size,
+                          int resident_blocks) const;
 
  private:
-  Kernel write(std::string_view bounds, bool takes_maps) const;
+  Kernel write(std::string_view attributes, bool takes_maps) const;
 
   std::string header_;
   std::string function_;
   int threads_;
+  bool is_chain_;
   bool needs_wide_index_;
   std::string members_;
 };

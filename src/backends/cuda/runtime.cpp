@@ -17,7 +17,8 @@ struct Partition {
 
 struct LoadedKernel : Kernel {
   FunctionHandle function = nullptr;
-  std::vector<std::byte*> tables;
+  /// Those of the earlier parts of a chain, then its own.
+  std::array<std::vector<std::byte*>, kMaxParts> tables;
 };
 
 class CudaProgram final : public Program {
@@ -50,9 +51,12 @@ class CudaProgram final : public Program {
   }
 
   void upload_constants() {
-    std::vector<std::vector<Tensor>> packed(kernels_.size());
-    ThreadPool().for_each(std::ssize(kernels_), [&](int64_t step, int /*thread*/) {
-      if (kernels_[step].pack) packed[step] = kernels_[step].pack();
+    std::vector<std::vector<Tensor>> packed(kernels_.size() * kMaxParts);
+    ThreadPool().for_each(std::ssize(packed), [&](int64_t task, int /*thread*/) {
+      const Kernel& kernel = kernels_[task / kMaxParts];
+      const size_t part = task % kMaxParts;
+      if (const auto& pack = part < kernel.earlier_packs.size() ? kernel.earlier_packs[part] : kernel.pack)
+        packed[task] = pack();
     });
 
     struct Upload {
@@ -66,10 +70,11 @@ class CudaProgram final : public Program {
       if (tensor) uploads.push_back({&tensor, partition.add(tensor.byte_size()), &address});
     };
     for (size_t i = 0; i < plan_.buffers.size(); ++i) add(plan_.buffers[i].contents, constants_[i]);
-    for (size_t step = 0; step < kernels_.size(); ++step) {
-      KILN_CHECK(packed[step].size() <= kMaxTables);
-      kernels_[step].tables.resize(packed[step].size());
-      for (size_t i = 0; i < packed[step].size(); ++i) add(packed[step][i], kernels_[step].tables[i]);
+    for (size_t task = 0; task < packed.size(); ++task) {
+      KILN_CHECK(packed[task].size() <= kMaxTables);
+      std::vector<std::byte*>& tables = kernels_[task / kMaxParts].tables[task % kMaxParts];
+      tables.resize(packed[task].size());
+      for (size_t i = 0; i < tables.size(); ++i) add(packed[task][i], tables[i]);
     }
 
     memory_ = gpu_.allocate(partition.bytes, "the weights");
@@ -220,18 +225,26 @@ class CudaExecutor final : public StreamExecutor {
     return {address_of(layout), scale, layout.quantization ? 1 / scale : 0, static_cast<float>(zero_point)};
   }
 
+  Operands operands_of(const Step& step, std::span<std::byte* const> tables) const {
+    KILN_CHECK(step.inputs.size() <= kMaxInputs);
+    Operands operands = {argument_for(step.outputs[0])};
+    for (size_t i = 0; i < step.inputs.size(); ++i) operands.inputs[i] = argument_for(step.inputs[i]);
+    std::ranges::copy(tables, operands.tables);
+    return operands;
+  }
+
   void launch(size_t index) const {
     const Step& step = plan_.steps[index];
     const LoadedKernel& kernel = program_.kernel(index);
-    KILN_CHECK(step.inputs.size() <= kMaxInputs);
-    Arguments arguments = {
-        .output = argument_for(step.outputs[0]), .batch = static_cast<int>(batch_), .workspace = workspace_};
-    for (size_t i = 0; i < step.inputs.size(); ++i) arguments.inputs[i] = argument_for(step.inputs[i]);
-    std::ranges::copy(kernel.tables, arguments.tables);
+    const std::span<const Step> parts = step.all_parts();
+    ChainArguments arguments = {
+        {operands_of(parts.back(), kernel.tables.back()), static_cast<int>(batch_), false, workspace_}};
+    for (size_t i = 0; i + 1 < parts.size(); ++i)
+      arguments.earlier[i] = operands_of(parts[i], kernel.tables[i]);
 
     with_subject(fmt::format("{} '{}' ({})", step.op.name(), step.name, step.tactic), [&] {
       if (kernel.preparing_tiles) {
-        Arguments preparing = arguments;
+        ChainArguments preparing = arguments;
         preparing.is_preparing = true;
         launch(kernel, preparing, kernel.preparing_tiles(batch_));
       }
@@ -239,7 +252,7 @@ class CudaExecutor final : public StreamExecutor {
     });
   }
 
-  void launch(const LoadedKernel& kernel, Arguments arguments, int64_t blocks) const {
+  void launch(const LoadedKernel& kernel, ChainArguments arguments, int64_t blocks) const {
     if (kernel.resident_blocks > 0)
       blocks = std::min<int64_t>(blocks, kernel.resident_blocks * gpu_.multiprocessors());
     if (blocks > std::numeric_limits<int>::max()) fail("it is too large for one launch");
@@ -251,6 +264,7 @@ class CudaExecutor final : public StreamExecutor {
                                  .stream = stream_.get(),
                                  .attributes = &overlap,
                                  .attribute_count = gpu_.overlaps_kernels() ? 1U : 0U};
+    // The driver copies only as much of each as the kernel declares.
     void* parameters[] = {&arguments, &maps};
     driver().launch(&config, kernel.function, parameters, nullptr);
   }

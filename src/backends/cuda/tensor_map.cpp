@@ -6,8 +6,6 @@
 namespace kiln::cuda {
 namespace {
 
-constexpr uint32_t kUnitStrides[] = {1, 1, 1, 1};
-
 /// Innermost first, as the driver takes them.
 struct Dimensions {
   std::vector<uint64_t> sizes;
@@ -45,13 +43,14 @@ void correct(TensorMap& map, const Dimensions& dimensions) {
 
 TensorMap map_tiled(const PlacedImage& image, const Box& box, bool as_rows) {
   const Dimensions dimensions(image, as_rows);
-  const uint32_t sides[] = {static_cast<uint32_t>(box.channels), static_cast<uint32_t>(box.width),
-                            static_cast<uint32_t>(box.height), 1};
+  const uint32_t sides[] = {static_cast<uint32_t>(box.channels),
+                            static_cast<uint32_t>(box.width * box.x_stride),
+                            static_cast<uint32_t>(box.height * box.y_stride), 1};
+  const uint32_t strides[] = {1, static_cast<uint32_t>(box.x_stride), static_cast<uint32_t>(box.y_stride), 1};
   TensorMap map = {};
   driver().map_tiled(&map, dimensions.type(), dimensions.sizes.size(), image.address.data,
-                     dimensions.sizes.data(), dimensions.pitches.data(), sides, kUnitStrides,
-                     MapInterleave::kNone, dimensions.swizzle_of(box), MapPromotion::k128Bytes,
-                     MapFill::kZeros);
+                     dimensions.sizes.data(), dimensions.pitches.data(), sides, strides, MapInterleave::kNone,
+                     dimensions.swizzle_of(box), MapPromotion::k128Bytes, MapFill::kZeros);
   correct(map, dimensions);
   return map;
 }
@@ -83,9 +82,8 @@ TensorMap map_im2col(const PlacedImage& image, const Box& box, const Geometry& g
 }
 
 bool fits_im2col(const Geometry& geometry) {
-  constexpr int64_t kMaxStride = 8;
   return std::ranges::all_of(geometry.axes, [](const WindowAxis& axis) {
-    return axis.stride <= kMaxStride && std::in_range<uint8_t>(axis.span() - 1) &&
+    return axis.stride <= kMaxBoxStride && std::in_range<uint8_t>(axis.span() - 1) &&
            std::in_range<int8_t>(lower_corner(axis)) && std::in_range<int8_t>(upper_corner(axis));
   });
 }

@@ -8,13 +8,18 @@
 
 namespace kiln::cuda {
 
+/// With the pixels that a stride passes over.
 constexpr int64_t kMaxBoxSide = 256;
+constexpr int64_t kMaxBoxStride = 8;
 
 struct Box {
   int64_t channels;
   /// In all but an image map, the number of pixels.
   int64_t width;
   int64_t height = 1;
+  /// In an image map, from one of its pixels to the next.
+  int64_t x_stride = 1;
+  int64_t y_stride = 1;
 };
 
 /// A 4-D layout, with its place in the device's memory and the batch of a launch.

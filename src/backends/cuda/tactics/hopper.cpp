@@ -27,6 +27,8 @@ bool stages_skip(const Step& step) {
   return step.inputs[Conv::kWeights].filters ? skip.type == DataType::kFloat16 : !skip.quantization;
 }
 
+bool loads_skip(const Step& step) { return stages_skip(step) && step.inputs[Conv::kSkip].buffer >= 0; }
+
 }  // namespace
 
 int64_t GroupTile::image_tiles(const ConvProblem& conv, int64_t batch) const {
@@ -50,6 +52,9 @@ std::optional<ConvProblem> problem_of(const Step& step) {
 }
 
 Offer make_offer(const Step& step, double microseconds) {
+  if (!step.parts.empty())
+    return chain_offer(step, microseconds,
+                       std::array{make_offer(step.parts[0], 0), make_offer(step.parts[1], 0)});
   const Need staged = pixels_of(step.outputs[0].quantization ? DataType::kInt8 : DataType::kFloat16);
   const Need packed = {Need::Order::kPacked};
   Offer offer = {
@@ -60,13 +65,23 @@ Offer make_offer(const Step& step, double microseconds) {
   return offer;
 }
 
+std::optional<Conv::Input> staged_link(const Step& chain) {
+  if (chain.parts.size() != 2 || !problem_of(chain.parts[0]) || !problem_of(chain.parts[1]))
+    return std::nullopt;
+  const Operand& link = chain.parts[0].outputs[0];
+  if (chain.parts[0].inputs.size() > Conv::kSkip || link.type == DataType::kFloat32) return std::nullopt;
+  if (!chain.is_link(1, Conv::kData))
+    return stages_skip(chain.parts[1]) ? std::optional(Conv::kSkip) : std::nullopt;
+  return link.type == chain.parts[1].inputs[Conv::kWeights].type ? std::optional(Conv::kData) : std::nullopt;
+}
+
 void write_common(KernelWriter& writer, const Step& step, const GroupTile& tile, DataType terms) {
   const ConvProblem conv(step);
-  const Layout output = as_image(step.outputs[0]);
   const Lanes lanes = {1, kEpilogueLanes};
   writer.number("kRowBlocks", tile.row_blocks);
   writer.number("kTileColumns", tile.columns);
   writer.number("kBoxColumns", tile.box_columns());
+  writer.number("kBuffers", tile.buffers);
   writer.number("kLanes", lanes.count);
   writer.number("kOutputs", conv.outputs);
   writer.number("kGroupInputs", conv.group_inputs());
@@ -78,7 +93,7 @@ void write_common(KernelWriter& writer, const Step& step, const GroupTile& tile,
 
   writer.number("kTermBytes", size_of(terms));
   writer.type("Sum", terms == DataType::kInt8 ? "int" : "float");
-  writer.type("Staged", output.quantization ? "Quantized" : "Half");
+  writer.type("Staged", step.outputs[0].quantization ? "Quantized" : "Half");
   writer.flag("kIsScaled", static_cast<bool>(step.inputs[Conv::kWeights].filters));
   writer.flag("kWorksInSteps", works_in_steps(step));
   for (const auto& [name, axis] : {std::pair("kHeightBorders", conv.geometry.height()),
@@ -88,19 +103,21 @@ void write_common(KernelWriter& writer, const Step& step, const GroupTile& tile,
   }
 
   writer.flag("kSkipIsStaged", stages_skip(step));
+  writer.flag("kSkipIsLoaded", loads_skip(step));
   if (conv.has_skip && !stages_skip(step))
     writer.constant("kSkip", spell(as_image(step.inputs[Conv::kSkip]), lanes));
   writer.flag("kOutputIsMapped", maps_output(step));
   writer.flag("kOutputIsDirect", writes_directly(step));
-  if (!maps_output(step))
-    writer.constant("kOutput", spell(output, writes_directly(step) ? lanes : Walk(output).lanes()));
+  if (maps_output(step)) return;
+  const Layout output = as_image(step.outputs[0]);
+  writer.constant("kOutput", spell(output, writes_directly(step) ? lanes : Walk(output).lanes()));
 }
 
 TensorMaps map_epilogue(const Step& step, const Arguments& arguments, const Box& box,
                         TensorMap (*map)(const PlacedImage&, const Box&)) {
   TensorMaps maps = {};
   if (maps_output(step)) maps.output = map({step.outputs[0], arguments.output, arguments.batch}, box);
-  if (stages_skip(step))
+  if (loads_skip(step))
     maps.skip = map({step.inputs[Conv::kSkip], arguments.inputs[Conv::kSkip], arguments.batch}, box);
   return maps;
 }

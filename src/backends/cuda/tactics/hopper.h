@@ -21,7 +21,7 @@ constexpr int64_t kWidestBoxBytes = 128;
 /// A swizzle pattern starts on a multiple of this.
 constexpr int64_t kSwizzleAlignment = 1024;
 /// What a block needs beside its tiles: room to align them, and barriers.
-constexpr int64_t kSharedOverhead = kSwizzleAlignment + 256;
+constexpr int64_t kSharedOverhead = kSwizzleAlignment + 384;
 
 /// The shared memory that each of so many blocks on one multiprocessor can have.
 constexpr int64_t shared_budget(int64_t resident_blocks) {
@@ -36,10 +36,12 @@ struct GroupTile {
   int64_t columns;
   /// Of one output in shared memory.
   int64_t staged_bytes = kHalfBytes;
+  /// TileWriter::kBuffers.
+  int64_t buffers = 1;
 
   int64_t rows() const { return row_blocks * kMmaRows; }
   int64_t image_height() const { return rows() / kImageTileWidth; }
-  int64_t staging_bytes() const { return rows() * columns * staged_bytes; }
+  int64_t staging_bytes() const { return buffers * rows() * columns * staged_bytes; }
   int64_t box_columns() const { return std::gcd(columns, kWidestBoxBytes / staged_bytes); }
   /// On the tensor cores, for so many bytes of terms. Narrow tiles wait for their inputs instead.
   int64_t product_cycles(int64_t bytes) const {
@@ -60,11 +62,20 @@ std::optional<ConvProblem> problem_of(const Step& step);
 /// the neighbour of a part of a Concat that ends in between; the kernels write such an output by hand.
 Offer make_offer(const Step& step, double microseconds);
 
-/// The constants that kernels/hopper/epilogue.cuh needs. `terms` is the type that the tensor cores read.
+/// For a chain of two convolutions: the input of the second that the first computes, if both run on tensor
+/// cores and a staging tile can hand it over as it would be stored.
+std::optional<Conv::Input> staged_link(const Step& chain);
+
+/// The constants that kernels/hopper/tile_writer.cuh needs. `terms` is the type that the tensor cores read.
+/// A skip that is a chain's link is found in the staging tile.
 void write_common(KernelWriter& writer, const Step& step, const GroupTile& tile, DataType terms);
 
 /// Maps of the output and the skip, made by `map`.
 TensorMaps map_epilogue(const Step& step, const Arguments& arguments, const Box& box,
                         TensorMap (*map)(const PlacedImage&, const Box&));
+
+inline PlacedImage placed_input(const Step& step, const Operands& operands, int64_t batch) {
+  return {step.inputs[Conv::kData], operands.inputs[Conv::kData], batch};
+}
 
 }  // namespace kiln::cuda::hopper

@@ -13,6 +13,18 @@ int64_t column_of_filter(int64_t filter, int64_t box_columns) {
          filter % 2;
 }
 
+/// A number for each filter, in the order that Epilogue::look_up() reads.
+Tensor interleaved(const Tensor& table, int64_t box_columns) {
+  const int64_t run = box_columns / 4;
+  Tensor result(DataType::kFloat32, table.shape());
+  for (int64_t i = 0; i < table.size(); ++i) {
+    const int64_t entry =
+        i / box_columns * box_columns + i % run / 4 * 16 + i % box_columns / run * 4 + i % 4;
+    result.values<float>()[entry] = table.values<float>()[i];
+  }
+  return result;
+}
+
 template <class Term>
 Tensor pack_weights(const Tensor& weights, const WeightOrder& order) {
   constexpr int64_t kChunk = kVectorBytes / sizeof(Term);
@@ -60,7 +72,10 @@ class QuantizedTables {
         padded_filters_(round_up(filters_, order.tile.columns)),
         unit_(works_in_steps(step) ? step.outputs[0].quantization.scale : 1) {}
 
-  std::vector<Tensor> all() const { return {packed_weights(), biases(), scales()}; }
+  std::vector<Tensor> all() const {
+    const int64_t box_columns = order_.tile.box_columns();
+    return {packed_weights(), interleaved(biases(), box_columns), interleaved(scales(), box_columns)};
+  }
 
  private:
   int zero_point(int64_t filter) const {
@@ -157,8 +172,9 @@ std::function<std::vector<Tensor>()> packer(const Step& step, WeightOrder order)
   return [step, order = std::move(order)] {
     if (step.inputs[Conv::kWeights].filters) return QuantizedTables(step, order).all();
     const Tensor& bias = step.inputs[Conv::kBias].constant;
-    return std::vector{pack_weights<Float16>(step.inputs[Conv::kWeights].constant, order),
-                       padded_bias(bias, round_up(bias.size(), order.tile.columns))};
+    return std::vector{
+        pack_weights<Float16>(step.inputs[Conv::kWeights].constant, order),
+        interleaved(padded_bias(bias, round_up(bias.size(), order.tile.columns)), order.tile.box_columns())};
   };
 }
 

@@ -25,8 +25,30 @@ KILN_INLINE T* shared_pointer(SharedAddress address) {
 /// The same in all threads of a warp, in a way that lets the compiler keep it in a uniform register.
 KILN_INLINE int warpgroup_index() { return __shfl_sync(~0U, threadIdx.x / kWarpgroupSize, 0); }
 
+KILN_INLINE int thread_in_warpgroup() { return threadIdx.x % kWarpgroupSize; }
+
+/// True for one thread of the warpgroup, always the same. All of a warp ask at once. Without `elect`, the
+/// assembler would wrap each of that thread's copies in a loop over the warp.
+KILN_INLINE bool leads_warpgroup() {
+  if (__shfl_sync(~0U, thread_in_warpgroup() / kWarpSize, 0) != 0) return false;
+  uint32_t is_elected;
+  asm volatile("{ .reg .pred elected; elect.sync _|elected, -1; selp.u32 %0, 1, 0, elected; }"
+               : "=r"(is_elected));
+  return is_elected != 0;
+}
+
 KILN_INLINE void sync_warpgroup(int group) {
   asm volatile("bar.sync %0, %1;" ::"r"(group + 1), "n"(kWarpgroupSize) : "memory");
+}
+
+/// All threads of a warpgroup call these. What one gives up, the others can take.
+template <int kRegisters>
+KILN_INLINE void keep_only_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+template <int kRegisters>
+KILN_INLINE void take_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
 }
 
 /// Lets the copy engine and the tensor cores see what this thread wrote to shared memory.
@@ -60,6 +82,34 @@ struct Barrier {
         : "memory");
   }
 };
+
+KILN_INLINE uint32_t rank_in_cluster() {
+  uint32_t rank;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  return rank;
+}
+
+/// Of all threads. It also shows the other blocks the barriers that this one has set up.
+KILN_INLINE void sync_cluster() {
+  asm volatile(
+      "fence.mbarrier_init.release.cluster;"
+      "barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::
+          : "memory");
+}
+
+/// Writes to the shared memory of the cluster's first block, and counts the bytes on its barrier.
+KILN_INLINE void send_to_first_block(SharedAddress to, const Block<16>& bytes, Barrier done) {
+  asm volatile(
+      "{ .reg .b32 to, done; mapa.shared::cluster.u32 to, %0, 0; mapa.shared::cluster.u32 done, %1, 0;"
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [to], {%2, %3, %4, %5}, [done]; }" ::
+          "r"(to),
+      "r"(done.address), "r"(bytes.words[0]), "r"(bytes.words[1]), "r"(bytes.words[2]), "r"(bytes.words[3])
+      : "memory");
+}
+
+KILN_INLINE void prefetch_into_l2(const void* from, uint32_t bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
+}
 
 KILN_INLINE void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
 

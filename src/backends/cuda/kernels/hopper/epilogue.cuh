@@ -1,5 +1,4 @@
-// From a warpgroup's accumulators to the output: scale, bias, activation, skip and rounding,
-// through a tile in shared memory.
+// From a warpgroup's accumulators to a tile in shared memory: scale, bias, activation, skip and rounding.
 #pragma once
 
 #include "hopper/wgmma.cuh"
@@ -57,100 +56,104 @@ struct Borders {
   }
 };
 
-/// Writes one warpgroup's tiles, one after the other. It touches activations, so the caller has seen the
-/// previous kernel end, if only through a barrier.
+/// A warpgroup's results in shared memory: a row of swizzled boxes, which the copy engine can store and the
+/// tensor cores can read.
 template <class Config>
-class TileWriter {
- public:
+struct StagingTile {
   /// Half or Quantized.
-  using Staged = typename Config::Staged;
+  using Element = typename Config::Staged;
   static constexpr int kRows = Config::kRowBlocks * kMmaRows;
-  static constexpr int kBytes = kRows * Config::kTileColumns * sizeof(Staged);
+  static constexpr int kRowBytes = Config::kBoxColumns * sizeof(Element);
+  static constexpr int kBytes = kRows * Config::kTileColumns * sizeof(Element);
 
-  /// `skip_loaded` awaits one arrival.
-  KILN_INLINE TileWriter(const Arguments& arguments, const TensorMaps& maps, SharedAddress staging,
-                         Barrier skip_loaded, int group)
-      : arguments_(arguments), maps_(maps), staging_(staging), skip_loaded_(skip_loaded), group_(group) {}
+  static KILN_INLINE uint32_t offset(uint32_t row, uint32_t column) {
+    return column / Config::kBoxColumns * kRows * kRowBytes +
+           swizzled<kRowBytes>(row * kRowBytes + column % Config::kBoxColumns * uint32_t(sizeof(Element)));
+  }
+};
 
-  /// Starts to fetch what write() needs, while the tile's sums are computed.
+template <class Config>
+class Epilogue {
+ public:
+  KILN_INLINE Epilogue(const Operands& operands, int batch) : operands_(operands), batch_(batch) {}
+
+  /// Starts to fetch the tables, while the tile's sums are computed.
+  KILN_INLINE void prepare(int first_channel) const {
+    const int channel = 32 * thread_in_warpgroup();
+    if (channel >= Config::kTileColumns) return;
+    prefetch_line(table(kBiasTable) + first_channel + channel);
+    if (Config::kIsScaled) prefetch_line(table(kScaleTable) + first_channel + channel);
+  }
+
+  /// With Config::kSkipIsStaged, the results take the place of the skip. A thread touches only its own cells.
+  ///
+  /// Of every 8 columns a thread holds a pair. The filters are packed in an order that makes those of one box
+  /// a run of neighbouring channels, a quarter of the box; so threads seldom meet in a bank.
   template <class Tile>
-  KILN_INLINE void prepare(const Tile& tile, int first_channel) const {
-    if (thread() < Config::kTileColumns / 32) {
-      prefetch_line(table(kBiasTable) + first_channel + 32 * thread());
-      if (Config::kIsScaled) prefetch_line(table(kScaleTable) + first_channel + 32 * thread());
-    }
-    if (Config::kSkipIsStaged && thread() == 0) {
-      wait_until_stores_have_read();
-      skip_loaded_.expect(kBytes);
+  KILN_INLINE void stage(const Accumulators<Config>& accumulators, const Tile& tile, int first_channel,
+                         SharedAddress staging) const {
+    constexpr int kRun = kBoxColumns / 4;
+    constexpr bool kHasBorders =
+        Borders(Config::kHeightBorders).kinds() * Borders(Config::kWidthBorders).kinds() > 1;
+    const int first_row = thread_in_warpgroup() / kWarpSize * 16 + thread_in_warpgroup() % kWarpSize / 4;
+    const SharedAddress first_cell = staging + Staging::offset(first_row, thread_in_warpgroup() % 4 * kRun);
 #pragma unroll
-      for (int c = 0; c < Config::kTileColumns; c += kBoxColumns) {
-        load_box(address(0, c), maps_.skip, tile.corner(first_channel + c), skip_loaded_);
+    for (int held = 0; held < Config::kTileColumns / 4; held += kLanes) {
+      const int box = held / kRun;
+      const int channel = first_channel + box * kBoxColumns + thread_in_warpgroup() % 4 * kRun + held % kRun;
+      const int entry = first_channel + box * kBoxColumns + (held % kRun + thread_in_warpgroup() % 4) * 4;
+      const Values scales = Config::kIsScaled ? look_up(kScaleTable, entry) : splat<kLanes>(1.0F);
+      Values biases = look_up(kBiasTable, entry);
+#pragma unroll
+      for (int i = 0; i < 2 * Config::kRowBlocks; ++i) {
+        // Rows 8 apart are swizzled alike. Saying so spares the registers of an address for each cell.
+        const int rows_down = i / 2 * kMmaRows + i % 2 * 8;
+        const SharedAddress beside = first_cell ^ held % kRun * sizeof(Staged);
+        Staged* cell =
+            shared_pointer<Staged>(beside + (box * Staging::kRows + rows_down) * Staging::kRowBytes);
+        ImageCorner at = tile.pixel(first_row + rows_down);
+        at.channel = channel;
+        if constexpr (kHasBorders) biases = look_up(kBiasTable, first_bias(at) + entry);
+        Values values = skips(cell, at);
+#pragma unroll
+        for (int lane = 0; lane < kLanes; ++lane) {
+          const float sum = accumulators.sums[i / 2][(held + lane) / 2 * 4 + i % 2 * 2 + lane % 2];
+          values[lane] = math::epilogue<Config>(sum * scales[lane] + biases[lane], values[lane]);
+        }
+        put(cell, at, values);
       }
     }
-    __syncwarp();
-  }
-
-  template <class Tile>
-  KILN_INLINE void write(const Accumulators<Config>& accumulators, const Tile& tile, int first_channel) {
-    if constexpr (Config::kSkipIsStaged) {
-      skip_loaded_.wait(skip_parity_);
-      skip_parity_ ^= 1;
-    } else {
-      if (thread() == 0) wait_until_stores_have_read();
-      sync_warpgroup(group_);
-    }
-    stage(accumulators, tile, first_channel);
-    publish_shared_writes();
-    sync_warpgroup(group_);
-    if constexpr (!Config::kOutputIsMapped && !Config::kOutputIsDirect) {
-      scatter(tile, first_channel);
-      sync_warpgroup(group_);
-    } else if (Config::kOutputIsMapped && thread() == 0) {
-#pragma unroll
-      for (int c = 0; c < Config::kTileColumns; c += kBoxColumns)
-        store_box(maps_.output, tile.corner(first_channel + c), address(0, c));
-      commit_stores();
-    }
-    __syncwarp();
-  }
-
-  KILN_INLINE void finish() const {
-    if (thread() == 0) wait_until_stores_are_done();
-  }
-
- private:
-  static constexpr int kBoxColumns = Config::kBoxColumns;
-  static constexpr int kBoxRowBytes = kBoxColumns * sizeof(Staged);
-  static constexpr int kLanes = Config::kLanes;
-  using Values = Array<float, kLanes>;
-
-  static KILN_INLINE int thread() { return threadIdx.x % kWarpgroupSize; }
-  static KILN_INLINE void prefetch_line(const float* address) {
-    asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
-  }
-  KILN_INLINE const float* table(ConvTable which) const {
-    return static_cast<const float*>(arguments_.tables[which]);
-  }
-
-  KILN_INLINE Values look_up(ConvTable which, int offset) const {
-    float4 vectors[kLanes / 4];
-#pragma unroll
-    for (int i = 0; i < kLanes / 4; ++i)
-      vectors[i] = __ldg(reinterpret_cast<const float4*>(table(which) + offset) + i);
-    Values values;
-    memcpy(&values, vectors, sizeof(values));
-    return values;
-  }
-
-  /// The staging tile is a row of swizzled boxes.
-  KILN_INLINE SharedAddress address(uint32_t row, uint32_t column) const {
-    return staging_ + column / kBoxColumns * kRows * kBoxRowBytes +
-           swizzled<kBoxRowBytes>(row * kBoxRowBytes + column % kBoxColumns * uint32_t(sizeof(Staged)));
   }
 
   KILN_INLINE bool exists(const ImageCorner& at) const {
     return at.x < Config::kWidthAxis.output && at.y < Config::kHeightAxis.output &&
-           at.sample < Extent(Config::kSamples).at(arguments_.batch);
+           at.sample < Extent(Config::kSamples).at(batch_);
+  }
+
+ private:
+  using Staging = StagingTile<Config>;
+  using Staged = typename Staging::Element;
+  static constexpr int kBoxColumns = Config::kBoxColumns;
+  static constexpr int kLanes = Config::kLanes;
+  using Values = Array<float, kLanes>;
+
+  static KILN_INLINE void prefetch_line(const float* address) {
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+  }
+  KILN_INLINE const float* table(ConvTable which) const {
+    return static_cast<const float*>(operands_.tables[which]);
+  }
+
+  /// The vectors of four neighbouring threads are side by side in a table. In the order of the channels they
+  /// would share their banks, which costs more than all the arithmetic.
+  KILN_INLINE Values look_up(ConvTable which, int offset) const {
+    float4 vectors[kLanes / 4];
+#pragma unroll
+    for (int i = 0; i < kLanes / 4; ++i)
+      vectors[i] = __ldg(reinterpret_cast<const float4*>(table(which) + offset) + 4 * i);
+    Values values;
+    memcpy(&values, vectors, sizeof(values));
+    return values;
   }
 
   /// Where a pixel's biases start in their table.
@@ -164,111 +167,40 @@ class TileWriter {
 
   /// With Config::kWorksInSteps, the tables are divided by the output's scale, and so is the skip here.
   KILN_INLINE Values skips(const Staged* cell, const ImageCorner& at) const {
-    Address skip = arguments_.inputs[kConvSkip];
+    Address skip = operands_.inputs[kConvSkip];
     Values values = {};
     if constexpr (Config::kSkipIsStaged && kIsSame<Staged, Quantized>) {
-      if (Config::kWorksInSteps) skip.scale *= arguments_.output.inverse_scale;
+      if (Config::kWorksInSteps) skip.scale *= operands_.output.inverse_scale;
       values = dequantize(load_vector<kLanes>(cell), skip);
     } else if constexpr (Config::kSkipIsStaged) {
       values = convert<float>(load_vector<kLanes>(cell));
     } else if constexpr (Config::kHasSkip) {
-      const Tensor<Config::kSkip> tensor(skip, arguments_.batch);
+      const Tensor<Config::kSkip> tensor(skip, batch_);
       values = tensor.template load<float, kLanes>(tensor.offset(at.sample, at.channel, 0, at.y, at.x),
                                                    exists(at) ? Config::kOutputs - at.channel : 0);
 #pragma unroll
       for (int lane = 0; lane < kLanes && Config::kWorksInSteps; ++lane)
-        values[lane] *= arguments_.output.inverse_scale;
+        values[lane] *= operands_.output.inverse_scale;
     }
     return values;
   }
 
   KILN_INLINE void put(Staged* cell, const ImageCorner& at, const Values& values) const {
     if constexpr (Config::kOutputIsDirect) {
-      const Tensor<Config::kOutput> output(arguments_.output, arguments_.batch);
+      const Tensor<Config::kOutput> output(operands_.output, batch_);
       output.store(output.offset(at.sample, at.channel, 0, at.y, at.x), values,
                    exists(at) ? Config::kOutputs - at.channel : 0);
     } else if constexpr (Config::kWorksInSteps) {
       store_vector(cell, saturate(values));
     } else if constexpr (kIsSame<Staged, Quantized>) {
-      store_vector(cell, quantize(values, arguments_.output));
+      store_vector(cell, quantize(values, operands_.output));
     } else {
       store_vector(cell, convert<Half>(values));
     }
   }
 
-  /// Of every 8 columns a thread holds a pair. The filters are packed in an order that makes those of one box
-  /// a run of neighbouring channels, a quarter of the box; so threads seldom meet in a bank.
-  template <class Tile>
-  KILN_INLINE void stage(const Accumulators<Config>& accumulators, const Tile& tile,
-                         int first_channel) const {
-    constexpr int kRun = kBoxColumns / 4;
-    constexpr bool kHasBorders =
-        Borders(Config::kHeightBorders).kinds() * Borders(Config::kWidthBorders).kinds() > 1;
-    const int first_row = thread() / kWarpSize * 16 + thread() % kWarpSize / 4;
-    const SharedAddress first_cell = address(first_row, thread() % 4 * kRun);
-#pragma unroll
-    for (int held = 0; held < Config::kTileColumns / 4; held += kLanes) {
-      const int box = held / kRun;
-      const int channel = first_channel + box * kBoxColumns + thread() % 4 * kRun + held % kRun;
-      const Values scales = Config::kIsScaled ? look_up(kScaleTable, channel) : splat<kLanes>(1.0F);
-      Values biases = look_up(kBiasTable, channel);
-#pragma unroll
-      for (int i = 0; i < 2 * Config::kRowBlocks; ++i) {
-        // Rows 8 apart are swizzled alike. Saying so spares the registers of an address for each cell.
-        const int rows_down = i / 2 * kMmaRows + i % 2 * 8;
-        const SharedAddress beside = first_cell ^ held % kRun * sizeof(Staged);
-        Staged* cell = shared_pointer<Staged>(beside + (box * kRows + rows_down) * kBoxRowBytes);
-        ImageCorner at = tile.pixel(first_row + rows_down);
-        at.channel = channel;
-        if constexpr (kHasBorders) biases = look_up(kBiasTable, first_bias(at) + channel);
-        Values values = skips(cell, at);
-#pragma unroll
-        for (int lane = 0; lane < kLanes; ++lane) {
-          const float sum = accumulators.sums[i / 2][(held + lane) / 2 * 4 + i % 2 * 2 + lane % 2];
-          values[lane] = math::epilogue<Config>(sum * scales[lane] + biases[lane], values[lane]);
-        }
-        put(cell, at, values);
-      }
-    }
-  }
-
-  /// For outputs that the copy engine cannot write: another type or order, or pixels that are not 16-byte
-  /// aligned. A warp's threads run along the axis that is contiguous in the output.
-  template <class Tile>
-  KILN_INLINE void scatter(const Tile& tile, int first_channel) const {
-    constexpr int kColumns =
-        Config::kOutputs < Config::kTileColumns ? Config::kOutputs : Config::kTileColumns;
-    constexpr int kRowThreads = Config::kOutput.lane_axis != kChannel ? kMmaRows
-                                : kColumns <= 4                       ? kWarpSize
-                                                                      : kWarpsInGroup;
-    constexpr int kColumnThreads = kWarpgroupSize / kRowThreads;
-    const int first_row =
-        Config::kOutput.lane_axis != kChannel ? thread() % kRowThreads : thread() / kColumnThreads;
-    const int first_column =
-        Config::kOutput.lane_axis != kChannel ? thread() / kRowThreads : thread() % kColumnThreads;
-    const Tensor<Config::kOutput> output(arguments_.output, arguments_.batch);
-#pragma unroll 2
-    for (int row = first_row; row < kRows; row += kRowThreads) {
-      const ImageCorner at = tile.pixel(row);
-      const Index start = output.offset(at.sample, first_channel, 0, at.y, at.x);
-#pragma unroll 8
-      for (int i = 0; i < ceil_div(kColumns, kColumnThreads); ++i) {
-        const int column = first_column + i * kColumnThreads;
-        const Staged value = *shared_pointer<Staged>(address(row, column));
-        if (exists(at) && first_channel + column < Config::kOutputs) {
-          output[start + column * output.stride(kChannel)] =
-              convert<typename decltype(output)::Element>(value);
-        }
-      }
-    }
-  }
-
-  const Arguments& arguments_;
-  const TensorMaps& maps_;
-  SharedAddress staging_;
-  Barrier skip_loaded_;
-  int group_;
-  uint32_t skip_parity_ = 0;
+  const Operands& operands_;
+  int batch_;
 };
 
 }  // namespace kiln::cuda

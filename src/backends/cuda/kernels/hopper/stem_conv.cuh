@@ -5,7 +5,7 @@
 // which holds them exactly.
 #pragma once
 
-#include "hopper/epilogue.cuh"
+#include "hopper/tile_writer.cuh"
 
 namespace kiln::cuda {
 
@@ -91,7 +91,7 @@ KILN_INLINE void stem_conv(const Arguments& arguments, const TensorMaps& maps) {
   Accumulators<Config> accumulators;
   Patch next;
   next.fetch(input, Tile(blockIdx.x));
-  writer.prepare(Tile(blockIdx.x), 0);
+  writer.prepare(OutputTile<Tile>{Tile(blockIdx.x)});
   weights_loaded.wait(0);
   for (uint32_t tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
     // The barriers in the last write() came after every warp had finished with the old patch.
@@ -114,7 +114,8 @@ KILN_INLINE void stem_conv(const Arguments& arguments, const TensorMaps& maps) {
     }
     accumulators.commit();
     accumulators.wait();
-    writer.write(accumulators, Tile(tile), 0);
+    const OutputTile<Tile> place = {Tile(tile)};
+    writer.write(accumulators, place, place, false);
   }
   writer.finish();
 }

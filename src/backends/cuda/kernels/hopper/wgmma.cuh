@@ -51,6 +51,7 @@ class MmaOperand {
 #define KILN_BIND_32(as, i) KILN_BIND_16(as, i), KILN_BIND_16(as, i + 16)
 #define KILN_BIND_48(as, i) KILN_BIND_32(as, i), KILN_BIND_16(as, i + 32)
 #define KILN_BIND_64(as, i) KILN_BIND_32(as, i), KILN_BIND_32(as, i + 32)
+#define KILN_BIND_96(as, i) KILN_BIND_64(as, i), KILN_BIND_32(as, i + 64)
 #define KILN_BIND_128(as, i) KILN_BIND_64(as, i), KILN_BIND_64(as, i + 64)
 #define KILN_WGMMA(Sum, as, form, options, count, second, third)                                  \
   KILN_INLINE void wgmma(Sum (&sums)[count], uint64_t left, uint64_t right, bool accumulate) {    \
@@ -66,6 +67,7 @@ KILN_WGMMA_WIDTH(32, 16, 17, 18)
 KILN_WGMMA_WIDTH(64, 32, 33, 34)
 KILN_WGMMA_WIDTH(96, 48, 49, 50)
 KILN_WGMMA_WIDTH(128, 64, 65, 66)
+KILN_WGMMA_WIDTH(192, 96, 97, 98)
 KILN_WGMMA_WIDTH(256, 128, 129, 130)
 // clang-format on
 
