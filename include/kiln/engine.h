@@ -44,8 +44,16 @@ class KILN_API Engine {
 struct ContextOptions {
   /// "cpu", "cuda", "cuda:N", or "auto": the kind of device that the engine was built for, else the CPU.
   std::string device = "auto";
-  /// CPU threads for one run; 0 is one per available core.
+  /// CPU threads for one run; 0 is one per available core. On a GPU, up to 8 of them copy large tensors.
   int threads = 0;
+};
+
+/// A dense, row-major array in a GPU's memory, which stays the caller's.
+struct DeviceTensor {
+  DataType type = DataType::kFloat32;
+  Shape shape;
+  /// A multiple of 16.
+  void* data = nullptr;
 };
 
 /// The working memory and threads or stream that run an engine. Use it from one thread at a time.
@@ -62,6 +70,14 @@ class KILN_API Context {
   /// The same, into `outputs`. Those with the right type and shape are overwritten, the others replaced: a
   /// tensor over your own memory must have the shape of this batch.
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs);
+
+  /// Puts one batch on a CUDA stream, and does not wait. `stream` is a cudaStream_t of the context's GPU;
+  /// null is the legacy default stream. Calls run in the order in which they were made, whatever their
+  /// streams. Fails on a CPU, and for an engine with counted outputs.
+  void enqueue(std::span<const DeviceTensor> inputs, std::span<const DeviceTensor> outputs, void* stream);
+  /// The types and shapes of the outputs that enqueue() needs for these inputs, with no data. The inputs need
+  /// none either.
+  std::vector<DeviceTensor> outputs_for(std::span<const DeviceTensor> inputs);
 
   BenchmarkResult benchmark(const BenchmarkOptions& options = {});
 

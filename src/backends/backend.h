@@ -69,6 +69,11 @@ class Backend {
   /// The memory that a planned step needs beside its operands: on the device, or for each thread.
   virtual int64_t workspace_bytes(const Step& step) const = 0;
 
+  /// How many steps the device can run side by side.
+  virtual int lanes() const { return 1; }
+  /// The part of the device that a planned step keeps busy, from 0 to 1.
+  virtual double busy_share(const Step& /*step*/) const { return 1; }
+
   /// The plan's kernels: taken from `known` where they are in it, else compiled.
   virtual MachineCode compile(const Plan& plan, const MachineCode& known) const = 0;
   /// The plan outlives the program.

@@ -52,6 +52,12 @@ struct Step {
   /// nothing else, and has no buffer. `op` and `outputs` are then the last part's, and `inputs` are all the
   /// parts' in order, without those links.
   std::vector<Step> parts;
+  /// What its tactic estimated.
+  double microseconds = 0;
+  /// The steps of one lane run in the plan's order, and those of different lanes may run at once.
+  int lane = 0;
+  /// Earlier steps of other lanes that must have ended before it starts.
+  std::vector<size_t> waits_for;
 
   /// The parts of a chain, or else the step itself.
   std::span<const Step> all_parts() const { return parts.empty() ? std::span(this, 1) : std::span(parts); }
@@ -89,6 +95,8 @@ struct Plan {
   std::vector<Layout> inputs;
   std::vector<Layout> outputs;
   int64_t arena_bytes = 0;
+  /// However many there are, running all steps one after the other is right too.
+  int lanes = 1;
 };
 
 /// Compiled kernels, by a hash of all that went into each.
