@@ -77,7 +77,7 @@ bench-gpu: kiln ## Time kiln against cuDNN and torch.compile
 
 # Its packages bring another build of OpenCV, so they get an environment of their own.
 stock: VENV := build/stock-venv
-stock: kiln ## Export five published models, and check kiln against ONNX Runtime on them
+stock: kiln ## Export six published models, and check kiln against ONNX Runtime on them
 	@$(INSTALL_PYTHON) requirements-stock.txt
 	$(VENV)/bin/python bench/stock_exports.py --kiln $(KILN) $(STOCK_FLAGS)
 

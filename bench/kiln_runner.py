@@ -6,6 +6,8 @@ import os
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,15 @@ def calibration_samples(model: Path) -> list[np.ndarray]:
     return list(np.random.default_rng(1).uniform(-1, 1, (2, *shape)).astype(np.float32))
 
 
+@contextmanager
+def _calibration_flags(model: Path) -> Iterator[list[str]]:
+    """Calibrate on `calibration_samples`, and keep no layer in floating point for accuracy."""
+    with tempfile.TemporaryDirectory(prefix="kiln-samples-") as folder:
+        for index, sample in enumerate(calibration_samples(model)):
+            np.save(Path(folder) / f"{index}.npy", sample)
+        yield ["--data", folder, "--float-budget", "0"]
+
+
 class KilnError(Exception):
     """A kiln command failed."""
 
@@ -43,12 +54,13 @@ class Kiln:
         self._call("build", str(model), "-o", str(engine), *flags)
 
     def build_int8(self, model: Path, engine: Path, *flags: str) -> None:
-        """Calibrate on `calibration_samples`, and keep no layer in floating point for accuracy."""
-        with tempfile.TemporaryDirectory(prefix="kiln-samples-") as folder:
-            for index, sample in enumerate(calibration_samples(model)):
-                np.save(Path(folder) / f"{index}.npy", sample)
-            int8 = ["--precision", "int8", "--data", folder, "--float-budget", "0"]
-            self.build(model, engine, *int8, *flags)
+        with _calibration_flags(model) as calibration:
+            self.build(model, engine, "--precision", "int8", *calibration, *flags)
+
+    def write_table(self, model: Path, table: Path) -> None:
+        """Write the scales that `build_int8` would use."""
+        with _calibration_flags(model) as calibration:
+            self._call("calibrate", str(model), "-o", str(table), "--device", "cpu", *calibration)
 
     def run(self, engine: Path, *flags: str) -> None:
         self._call("run", str(engine), *flags)

@@ -1,8 +1,9 @@
-"""Translate the few operators of the benchmark networks into a PyTorch module on the GPU.
+"""Translate the operators of the benchmark networks and of YOLO11 into a PyTorch module.
 
-The weights are FP16 and channels-last.
+It takes any batch, also where the export fixes it at 1.
 """
 
+import operator
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,14 @@ import torch
 from onnx import helper, numpy_helper
 from torch.fx import Graph, GraphModule, Node
 from torch.nn import functional
+
+ARITHMETIC = {
+    "Add": torch.add,
+    "Sub": torch.sub,
+    "Mul": torch.mul,
+    "Div": torch.div,
+    "MatMul": torch.matmul,
+}
 
 
 def translate(model: onnx.ModelProto, fuse_relu: bool) -> GraphModule:
@@ -23,6 +32,14 @@ def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
     return {item.name: helper.get_attribute_value(item) for item in node.attribute}
 
 
+def _reshape_samples(x: torch.Tensor, sizes: list[int]) -> torch.Tensor:
+    return x.reshape(x.shape[0], *sizes)
+
+
+def _slice(x: torch.Tensor, start: int, end: int, axis: int) -> torch.Tensor:
+    return x.narrow(axis, start, min(end, x.shape[axis]) - start)
+
+
 class _Translator:
     def __init__(self, model: onnx.ModelProto, fuse_relu: bool) -> None:
         self.source = model.graph
@@ -32,7 +49,7 @@ class _Translator:
         self.use_counts = Counter(name for node in self.source.node for name in node.input)
         self.parameters = torch.nn.Module()
         self.graph = Graph()
-        self.values = {"input": self.graph.placeholder("x")}
+        self.values = {self.source.input[0].name: self.graph.placeholder("x")}
 
     def module(self) -> GraphModule:
         for node in self.source.node:
@@ -58,14 +75,23 @@ class _Translator:
                 return self._call(functional.relu6, x)
             case "Sigmoid":
                 return self._call(torch.sigmoid, x)
-            case "Mul":  # These networks multiply only in x * sigmoid(x).
+            case "Mul" if self._is_sigmoid_of(node.input[1], node.input[0]):
                 return self._call(functional.silu, x)
-            case "Add":
-                return self._call(torch.add, x, self._value(node.input[1]))
+            case name if name in ARITHMETIC:
+                return self._call(ARITHMETIC[name], x, self._value(node.input[1]))
+            case "Softmax":
+                return self._call(torch.softmax, x, _attributes(node)["axis"])
+            case "Transpose":
+                return self._call(torch.permute, x, _attributes(node)["perm"])
+            case "Reshape":
+                return self._call(_reshape_samples, x, self.arrays[node.input[1]].tolist()[1:])
+            case "Slice":
+                return self._call(_slice, x, *(self.arrays[name].item() for name in node.input[1:]))
             case "MaxPool":
                 return self._max_pool(x, _attributes(node))
             case "Concat":
-                return self._call(torch.cat, [self._value(name) for name in node.input], 1)
+                parts = [self._value(name) for name in node.input]
+                return self._call(torch.cat, parts, _attributes(node)["axis"])
             case "Resize":
                 return self._call(functional.interpolate, x, None, 2.0)
             case "GlobalAveragePool":
@@ -77,8 +103,13 @@ class _Translator:
         raise ValueError(f"{node.name}: no translation for {node.op_type}")
 
     def _split(self, node: onnx.NodeProto) -> list[Node]:
-        x, half = self._value(node.input[0]), int(self.arrays[node.input[1]][0])
-        return [self._call(torch.narrow, x, 1, start, half) for start in (0, half)]
+        sizes, axis = self.arrays[node.input[1]].tolist(), _attributes(node)["axis"]
+        parts = self._call(torch.split, self._value(node.input[0]), sizes, axis)
+        return [self._call(operator.getitem, parts, index) for index in range(len(sizes))]
+
+    def _is_sigmoid_of(self, gate: str, name: str) -> bool:
+        source = self.producers.get(gate)
+        return source is not None and source.op_type == "Sigmoid" and source.input[0] == name
 
     def _relu(self, name: str) -> Node:
         source = self.producers[name]
@@ -101,16 +132,16 @@ class _Translator:
     def _conv_arguments(self, node: onnx.NodeProto) -> list[object]:
         attributes = _attributes(node)
         geometry = attributes["strides"], attributes["pads"][:2], [1, 1], attributes["group"]
-        return [*map(self._value, node.input), *geometry]
+        no_bias = [None] * (3 - len(node.input))
+        return [*map(self._value, node.input), *no_bias, *geometry]
 
     def _value(self, name: str) -> Node:
         if name not in self.values:
-            tensor = torch.from_numpy(self.arrays[name].copy()).cuda().half()
-            if tensor.dim() == 4:
-                tensor = tensor.contiguous(memory_format=torch.channels_last)
+            tensor = torch.from_numpy(self.arrays[name].copy())
+            key = f"constant{len(self.values)}"  # An export's names have dots in them.
             parameter = torch.nn.Parameter(tensor, requires_grad=False)
-            self.parameters.register_parameter(name, parameter)
-            self.values[name] = self.graph.get_attr(name)
+            self.parameters.register_parameter(key, parameter)
+            self.values[name] = self.graph.get_attr(key)
         return self.values[name]
 
     def _call(self, function: Callable[..., object], *arguments: object) -> Node:

@@ -16,7 +16,6 @@ import stock_models
 from kiln_runner import Kiln, KilnError, add_kiln_option
 
 TOLERANCES = {"fp32": 2e-3, "fp16": 2e-2}
-DEFAULT_FOLDER = Path(__file__).resolve().parent.parent / "build" / "stock"
 
 Arrays = dict[str, np.ndarray]
 
@@ -78,7 +77,10 @@ def main() -> int:
     parser.add_argument("models", nargs="*", help=f"default: {' '.join(known)}")
     add_kiln_option(parser)
     parser.add_argument(
-        "--folder", type=Path, default=DEFAULT_FOLDER, help="where the exports are kept"
+        "--folder",
+        type=Path,
+        default=stock_models.DEFAULT_FOLDER,
+        help="where the exports are kept",
     )
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="default: cpu")
     parser.add_argument("--precision", choices=list(TOLERANCES), help="default: both")

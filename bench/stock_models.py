@@ -6,6 +6,7 @@ Each exporter imports its packages itself, since they are not needed once the fi
 import os
 import tempfile
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -40,15 +41,15 @@ def export_detr(path: Path) -> None:
     export_module(module, 800, ["logits", "pred_boxes"], path)
 
 
-def export_yolo(path: Path) -> None:
-    """Untrained, from the description in the package that has the file's name."""
+def untrained_yolo(name: str) -> Any:
+    """From the description in the package that has this name."""
     # Otherwise the package reports its use over the network, and installs others as it likes.
     os.environ |= {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false"}
     import torch
     from ultralytics import YOLO
 
     torch.manual_seed(0)
-    yolo = YOLO(f"{path.stem}.yaml")
+    yolo = YOLO(f"{name}.yaml")
     # With their initial statistics the layers shrink the picture to nothing, and any runtime
     # would match. So each batch norm takes those of one batch.
     for layer in yolo.model.modules():
@@ -56,9 +57,14 @@ def export_yolo(path: Path) -> None:
             layer.momentum = 1.0
     with torch.no_grad():
         yolo.model.train()(torch.rand(2, 3, 640, 640))
+    return yolo
+
+
+def export_yolo(path: Path) -> None:
+    yolo = untrained_yolo(path.stem)
     checkpoint = path.with_suffix(".pt")
     yolo.save(checkpoint)
-    YOLO(checkpoint).export(format="onnx")
+    type(yolo)(checkpoint).export(format="onnx")
     checkpoint.unlink()
 
 
@@ -68,7 +74,23 @@ EXPORTERS: dict[str, Callable[[Path], None]] = {
     "detr-resnet-50": export_detr,
     "yolov8n": export_yolo,
     "yolo11n": export_yolo,
+    "yolo11s": export_yolo,
 }
+DEFAULT_FOLDER = Path(__file__).resolve().parent.parent / "build" / "stock"
+
+
+def original_module(name: str) -> Any:
+    """The PyTorch module behind an export, with other weights; None without its package."""
+    if name.startswith("yolo") and find_spec("ultralytics"):
+        module = untrained_yolo(name).model.eval().fuse(verbose=False)
+        module.model[-1].export = True  # The decoded boxes are then its only output.
+        return module
+    if name == "vit-base" and find_spec("transformers"):
+        from transformers import ViTConfig, ViTForImageClassification
+
+        config = ViTConfig(num_labels=1000, attn_implementation="sdpa")
+        return ViTForImageClassification(config).eval()
+    return None
 
 
 def exported(name: str, folder: Path) -> Path:

@@ -135,6 +135,47 @@ def yolov8s() -> Net:
     return n
 
 
+def vgg16() -> Net:
+    """VGG-16's convolutions, with a pooled classifier."""
+    n = Net(3, 224, 224)
+    x = n.input
+    for c, layers in [(64, 2), (128, 2), (256, 3), (512, 3), (512, 3)]:
+        for _ in range(layers):
+            x = n.conv(x, c, 3)
+        x = n.pool(x, 2, 2, (0, 0))
+    n.classify(x)
+    return n
+
+
+def unet() -> Net:
+    """A U-Net of four levels with nearest upsampling, for 8 classes."""
+    n = Net(3, 320, 480)
+    x = n.input
+    skips = []
+    for c in (48, 96, 192):
+        skips.append(n.conv(n.conv(x, c, 3), c, 3))
+        x = n.pool(skips[-1], 2, 2, (0, 0))
+    x = n.conv(n.conv(x, 384, 3), 384, 3)
+    for skip in reversed(skips):
+        x = n.conv(n.conv(n.concat(n.upsample(x), skip), skip.c, 3), skip.c, 3)
+    n.output(n.conv(x, 8, 1, 1, None))
+    return n
+
+
+def regnetx() -> Net:
+    """RegNetX-3.2GF: bottlenecks whose 3x3 layers have groups of 48 channels."""
+    n = Net(3, 224, 224)
+    x = n.conv(n.input, 32, 3, 2)
+    for c, blocks in [(96, 2), (192, 6), (432, 15), (1008, 2)]:
+        for i in range(blocks):
+            s = 2 if i == 0 else 1
+            skip = n.conv(x, c, 1, s, None, gain=1) if i == 0 else x
+            y = n.conv(n.conv(x, c, 1), c, 3, s, group=c // 48)
+            x = n.add(n.conv(y, c, 1, 1, None, gain=0.3), skip, "relu")
+    n.classify(x)
+    return n
+
+
 NETWORKS: dict[str, Callable[[], Net]] = {
     "detectnet10": lambda: detectnet(368, 640, 1),
     "dashcam18": lambda: detectnet(544, 960, 2),
@@ -144,19 +185,23 @@ NETWORKS: dict[str, Callable[[], Net]] = {
     "resnet50": resnet50,
     "mobilenetv2": mobilenetv2,
 }
+# No cost model is fitted on these, so they show how well it carries over to other networks.
+HELD_OUT_NETWORKS: dict[str, Callable[[], Net]] = {"vgg16": vgg16, "unet": unet, "regnetx": regnetx}
+ALL_NETWORKS = NETWORKS | HELD_OUT_NETWORKS
 
 
 def write(name: str, folder: Path) -> Path:
     """Write the network called `name` into `folder`, and return the file."""
     path = folder / f"{name}.onnx"
-    onnx.save(NETWORKS[name]().model(), path)
+    onnx.save(ALL_NETWORKS[name]().model(), path)
     return path
 
 
 def network_name(text: str) -> str:
     """Check a command-line argument that names a network."""
-    if text not in NETWORKS:
-        raise argparse.ArgumentTypeError(f"no network '{text}'; there are {', '.join(NETWORKS)}")
+    if text not in ALL_NETWORKS:
+        known = ", ".join(ALL_NETWORKS)
+        raise argparse.ArgumentTypeError(f"no network '{text}'; there are {known}")
     return text
 
 
@@ -166,7 +211,7 @@ def main() -> None:
     parser.add_argument("networks", nargs="*", type=network_name, help="default: all")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    for name in arguments.networks or NETWORKS:
+    for name in arguments.networks or ALL_NETWORKS:
         print(write(name, arguments.folder))
 
 
