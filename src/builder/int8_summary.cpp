@@ -45,14 +45,15 @@ Int8Summary summarize(const PlannedNetwork& network, const Reasons& reasons) {
   double in_int8 = 0;
   double total = 0;
   for (const Step& step : network.plan.steps) {
-    const LayerInfo layer = network.describe(step, network.plan.max_batch);
-    if (layer.multiply_adds == 0) continue;
-    total += static_cast<double>(layer.multiply_adds);
-    if (layer.precision == "int8") {
-      in_int8 += static_cast<double>(layer.multiply_adds);
-      summary.int8_layers.push_back(layer.name);
-    } else {
-      summary.float_layers.push_back({layer.name, reason_for(layer, reasons)});
+    for (const LayerInfo& layer : network.describe_apart(step, network.plan.max_batch)) {
+      if (layer.multiply_adds == 0) continue;
+      total += static_cast<double>(layer.multiply_adds);
+      if (layer.precision == "int8") {
+        in_int8 += static_cast<double>(layer.multiply_adds);
+        summary.int8_layers.push_back(layer.name);
+      } else {
+        summary.float_layers.push_back({layer.name, reason_for(layer, reasons)});
+      }
     }
   }
   summary.int8_share = total > 0 ? in_int8 / total : 0;

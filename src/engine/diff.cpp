@@ -135,14 +135,16 @@ struct Facts {
     }
   }
 
+  /// Which layers share a kernel is a matter of tactics, so they are compared one by one.
   void add_plan(const PlannedNetwork& planned) {
     arena_bytes = planned.plan.arena_bytes;
     for (const Step& step : planned.plan.steps) {
-      const LayerInfo layer = planned.describe(step, planned.max_batch);
-      operations[layer.name] = layer.operation;
-      shapes[layer.name] = to_string(layer.shape);
-      precisions[layer.name] = layer.precision;
-      tactics[layer.name] = layer.tactic;
+      for (const LayerInfo& layer : planned.describe_apart(step, planned.max_batch)) {
+        operations[layer.name] = layer.operation;
+        shapes[layer.name] = to_string(layer.shape);
+        precisions[layer.name] = layer.precision;
+        tactics[layer.name] = layer.tactic;
+      }
     }
   }
 

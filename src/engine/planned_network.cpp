@@ -83,23 +83,26 @@ int64_t moved_bytes(const Step& step, int64_t batch) {
 
 }  // namespace
 
-PlannedNetwork::PlannedNetwork(const Graph& stored, const std::vector<Shape>& shapes, const Backend& backend,
+PlannedNetwork::PlannedNetwork(const Graph& stored, const std::vector<Shape>& inputs, const Backend& backend,
                                const PinnedTactics& tactics, std::optional<int64_t> workspace_limit) {
-  BatchedGraph lowered = lower_for_batches(stored, shapes, backend.stores_fp16());
+  BatchedGraph lowered = lower_for_batches(stored, inputs, backend.stores_fp16());
   const bool looped = lowered.batching == Batching::kLooped;
   if (looped && visible_output_count(stored) < stored.outputs.size())
     fail(
         "the model fixes its batch at 1 and has an output whose size depends on the data, so it cannot take "
         "more");
+  merged_layers = merge_where_faster(lowered, backend);
   plan = make_plan(lowered, backend, tactics, workspace_limit);
+  is_divisible = has_separate_samples(lowered);
   graph = std::move(lowered.graph);
+  shapes = std::move(lowered.shapes);
   batching = lowered.batching;
   max_batch = lowered.max_batch;
   note = lowered.note;
   computing_steps = find_computing_steps(graph, plan);
-  for (size_t i = 0; i < shapes.size(); ++i) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
     const Extents& shape = plan.inputs[i].shape;
-    input_shapes.push_back(looped && at_batch(shape, 1) != shapes[i] ? stacked(shape) : shape);
+    input_shapes.push_back(looped && at_batch(shape, 1) != inputs[i] ? stacked(shape) : shape);
   }
   for (const Layout& output : plan.outputs)
     output_shapes.push_back(looped ? stacked(output.shape) : output.shape);
@@ -143,6 +146,27 @@ LayerInfo PlannedNetwork::describe(const Step& step, int64_t batch) const {
   }
   for (const Operand& output : step.outputs) layer.outputs.push_back(describe(output, batch));
   return layer;
+}
+
+std::vector<LayerInfo> PlannedNetwork::describe_apart(const Step& step, int64_t batch) const {
+  std::vector<LayerInfo> layers;
+  for (const Step& part : step.all_parts()) {
+    LayerInfo whole = describe(part, batch);
+    whole.tactic = step.tactic;
+    const auto merged = merged_layers.find(part.outputs[0].value);
+    if (merged == merged_layers.end()) {
+      layers.push_back(std::move(whole));
+      continue;
+    }
+    for (const MergedLayer& member : merged->second) {
+      LayerInfo& layer = layers.emplace_back(whole);
+      layer.name = member.name;
+      layer.source_layers = member.source_layers;
+      layer.shape[1] = member.filters;
+      layer.multiply_adds = whole.multiply_adds / whole.shape[1] * member.filters;
+    }
+  }
+  return layers;
 }
 
 LayerTensor PlannedNetwork::describe(const Operand& operand, int64_t batch) const {

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "engine/merging.h"
 #include "engine/planner.h"
 #include "kiln/engine.h"
 
@@ -11,9 +12,14 @@ namespace kiln {
 struct PlannedNetwork {
   /// The lowered graph, which Operand::value points into.
   Graph graph;
+  /// By ValueId.
+  std::vector<Extents> shapes;
+  MergedLayers merged_layers;
   Plan plan;
   Batching batching = Batching::kFixed;
   int64_t max_batch = 1;
+  /// See has_separate_samples().
+  bool is_divisible = false;
   /// The caller's shapes, for each batch. The outputs include the counts.
   std::vector<Extents> input_shapes;
   std::vector<Extents> output_shapes;
@@ -23,7 +29,7 @@ struct PlannedNetwork {
   std::vector<std::optional<size_t>> computing_steps;
 
   /// For inputs of these shapes at the largest batch.
-  PlannedNetwork(const Graph& stored, const std::vector<Shape>& shapes, const Backend& backend,
+  PlannedNetwork(const Graph& stored, const std::vector<Shape>& inputs, const Backend& backend,
                  const PinnedTactics& tactics = {}, std::optional<int64_t> workspace_limit = {});
 
   bool runs_batch(int64_t batch) const;
@@ -31,6 +37,9 @@ struct PlannedNetwork {
   std::optional<int64_t> batch_of(std::span<const Tensor> inputs) const;
   /// A step of the plan, when the caller runs `batch` samples. It says nothing of the other steps.
   LayerInfo describe(const Step& step, int64_t batch) const;
+  /// The layers that a step would be if nothing were chained or merged, by name, operation, shape, precision,
+  /// tactic, source layers and multiply-adds. These are the names that a precision can be set for.
+  std::vector<LayerInfo> describe_apart(const Step& step, int64_t batch) const;
   LayerTensor describe(const Operand& operand, int64_t batch) const;
   /// "#12" for a value that the model has no name for.
   std::string name_of(ValueId value) const;

@@ -16,6 +16,12 @@ void add_name(LayerTensor& tensor, const std::string& name) {
     tensor.source_names.push_back(name);
 }
 
+/// For a result that is not the last or only one of its layer in the engine, which would answer to the names.
+void add_layer_names(LayerTensor& tensor, const std::string& layer, const std::vector<std::string>& sources) {
+  add_name(tensor, layer);
+  for (const std::string& source : sources) add_name(tensor, source);
+}
+
 /// By ValueId; only those of inputs and of the nodes' outputs are filled in.
 std::vector<LayerTensor> describe_values(const PlannedNetwork& planned, const Graph& graph) {
   std::vector<LayerTensor> tensors(graph.values.size());
@@ -28,8 +34,9 @@ std::vector<LayerTensor> describe_values(const PlannedNetwork& planned, const Gr
       const Operand& result = part.outputs[0];
       const bool is_copy = part.inputs[0].value == result.value;
       if (is_copy) continue;
-      tensors[result.value] = planned.describe(result, planned.plan.max_batch);
-      tensors[result.value].is_fused = result.buffer < 0;
+      LayerTensor& tensor = tensors[result.value] = planned.describe(result, planned.plan.max_batch);
+      tensor.is_fused = result.buffer < 0;
+      if (tensor.is_fused) add_layer_names(tensor, part.name, part.source_layers);
     }
   }
   for (const Node& node : graph.nodes) {
@@ -44,7 +51,10 @@ std::vector<LayerTensor> describe_values(const PlannedNetwork& planned, const Gr
       tensor.layer = viewed.layer;
     }
     // The node is no layer of the engine, so its result answers to its name.
-    if (!value.name.empty()) add_name(tensor, node.name);
+    if (value.name.empty()) continue;
+    add_name(tensor, node.name);
+    const bool is_merged = tensor.layer && planned.merged_layers.contains(node.inputs[0]);
+    if (is_merged) add_layer_names(tensor, node.name, node.source_layers);
   }
   return tensors;
 }

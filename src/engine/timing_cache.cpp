@@ -57,8 +57,12 @@ std::string list_operands(const std::vector<Operand>& operands, int64_t batch) {
 
 std::string problem_of(const Step& step) {
   if (!step.parts.empty()) {
-    std::string chain;
-    for (const Step& part : step.parts) chain += (chain.empty() ? "" : "; then ") + problem_of(part);
+    std::string chain = problem_of(step.parts[0]);
+    for (size_t part = 1; part < step.parts.size(); ++part) {
+      size_t link = 0;
+      while (!step.is_link(part, link)) ++link;
+      chain += fmt::format("; as input {} of {}", link, problem_of(step.parts[part]));
+    }
     return chain;
   }
   std::string problem(step.op.name());

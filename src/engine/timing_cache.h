@@ -10,9 +10,12 @@
 
 namespace kiln {
 
+/// In place of a tactic: a chain's parts, each in a kernel of its own.
+constexpr const char* kApart = "apart";
+
 /// What was measured for one problem.
 struct Timing {
-  /// The winner, which is all that a build looks at.
+  /// The winner. Of a chain it may be kApart.
   std::string tactic;
   std::string device;
   /// By tactic.

@@ -12,6 +12,7 @@ namespace kiln {
 namespace {
 
 struct Overflow {
+  /// Or a part of a chain.
   const Step* step = nullptr;
   double largest = 0;
 };
@@ -37,16 +38,24 @@ std::vector<Overflow> predict_overflows(const Evidence& evidence) {
   }
   std::vector<Overflow> overflows;
   for (const Step& step : evidence.deployed.plan.steps) {
-    const Operand& output = step.outputs[0];
-    const bool underflows = &evidence.deployed != &evidence.ran && underflows_fp16(largest[output.value]);
-    if (output.type == DataType::kFloat16 && (underflows || overflows_fp16(largest[output.value])))
-      overflows.push_back({&step, largest[output.value]});
+    for (const Step& part : step.all_parts()) {
+      const Operand& output = part.outputs[0];
+      const bool underflows = &evidence.deployed != &evidence.ran && underflows_fp16(largest[output.value]);
+      if (output.type == DataType::kFloat16 && (underflows || overflows_fp16(largest[output.value])))
+        overflows.push_back({&part, largest[output.value]});
+    }
   }
   return overflows;
 }
 
 bool writes_output(const PlannedNetwork& network, const Step& step) {
-  return network.plan.buffers[step.outputs[0].buffer].kind == Buffer::Kind::kOutput;
+  const int buffer = step.outputs[0].buffer;
+  return buffer >= 0 && network.plan.buffers[buffer].kind == Buffer::Kind::kOutput;
+}
+
+/// A pin on a step's own name would leave out the layers that are chained to it or merged with it.
+void raise_to_fp32(Finding& finding, const PlannedNetwork& network, const Step& step) {
+  for (const LayerInfo& layer : network.describe_apart(step, 1)) finding.fix[layer.name] = Precision::kFp32;
 }
 
 Finding overflow_finding(const PlannedNetwork& network, const Overflow& first, bool was_seen) {
@@ -65,14 +74,15 @@ Finding overflow_finding(const PlannedNetwork& network, const Overflow& first, b
   if (writes_output(network, step)) {
     finding.message += "; it writes an FP16 output, which only the model or --io can change";
   } else {
-    finding.fix[step.name] = Precision::kFp32;
+    raise_to_fp32(finding, network, step);
   }
   return finding;
 }
 
 Finding divergence_finding(const Evidence& evidence, size_t index, double tolerance) {
   const StepMeasurement& measured = evidence.measurements.steps[index];
-  const Step& step = evidence.ran.plan.steps[index];
+  // A kernel answers for all its parts.
+  const Step& step = measured.is_kernel_wrong ? *measured.step : *measured.part;
   const double error = measured.own_error.value_or(0);
   std::string symptom = fmt::format("its own error is {:.2g}, and the tolerance {:.2g}", error, tolerance);
   if (std::isinf(error)) symptom = "its infinities and NaN are not where the reference's are";
@@ -96,7 +106,7 @@ Finding divergence_finding(const Evidence& evidence, size_t index, double tolera
                      fmt::format("'{}' diverges: {}; {}", step.name, symptom, cause)};
   if ((uses_fp16(step) || (measured.int8_error && evidence.is_calibrated)) &&
       (measured.is_kernel_wrong || !evidence.is_another_model))
-    finding.fix[step.name] = Precision::kFp32;
+    raise_to_fp32(finding, evidence.ran, step);
   return finding;
 }
 
@@ -122,9 +132,11 @@ std::optional<Finding> drift_finding(const Evidence& evidence, Verification& res
 
   // A step that magnifies errors reads them from the steps before it, so the last two in FP16 are suspects.
   constexpr size_t kSuspects = 2;
-  for (size_t i = first - result.layers.begin() + 1; i-- > 0 && finding.fix.size() < kSuspects;) {
-    const Step& step = evidence.ran.plan.steps[i];
-    if (uses_fp16(step) && !evidence.is_another_model) finding.fix[step.name] = Precision::kFp32;
+  for (size_t i = first - result.layers.begin() + 1, suspects = 0; i-- > 0 && suspects < kSuspects;) {
+    const Step& step = *steps[i].part;
+    if (!uses_fp16(step) || evidence.is_another_model) continue;
+    raise_to_fp32(finding, evidence.ran, step);
+    ++suspects;
   }
   return finding;
 }
@@ -134,9 +146,10 @@ std::vector<CostlyLayer> costly_layers(const Evidence& evidence) {
   constexpr size_t kListed = 5;
   const bool has_int8 = has_roundings(evidence.ran.graph);
   std::vector<CostlyLayer> layers;
-  for (size_t i = 0; i < evidence.ran.plan.steps.size(); ++i) {
-    const Step& step = evidence.ran.plan.steps[i];
-    const StepMeasurement& measured = evidence.measurements.steps[i];
+  std::optional<Precision> fix;
+  if (!has_int8 || evidence.is_calibrated) fix = has_int8 ? Precision::kFp16 : Precision::kFp32;
+  for (const StepMeasurement& measured : evidence.measurements.steps) {
+    const Step& step = *measured.part;
     const auto has_half_weights = [&](const Operand& input) {
       return evidence.ran.graph.values[input.value].constant.type() == DataType::kFloat16;
     };
@@ -146,9 +159,8 @@ std::vector<CostlyLayer> costly_layers(const Evidence& evidence) {
                          : is_half ? measured.own_error.value_or(0)
                                    : 0;
     if (error == 0) continue;
-    layers.push_back({step.name, error});
-    if (!has_int8 || evidence.is_calibrated)
-      layers.back().fix = has_int8 ? Precision::kFp16 : Precision::kFp32;
+    for (const LayerInfo& layer : evidence.ran.describe_apart(step, 1))
+      layers.push_back({layer.name, error, fix});
   }
   std::ranges::stable_sort(layers, std::greater(), &CostlyLayer::error);
   layers.resize(std::min(layers.size(), kListed));
@@ -234,7 +246,7 @@ std::optional<Finding> first_measured_finding(const Evidence& evidence, double t
   for (size_t i = 0; i < steps.size(); ++i) {
     if (steps[i].verdict == Verdict::kDiverges) return divergence_finding(evidence, i, tolerance);
     if (steps[i].verdict == Verdict::kOverflows)
-      return overflow_finding(evidence.ran, {&evidence.ran.plan.steps[i], steps[i].largest}, true);
+      return overflow_finding(evidence.ran, {steps[i].part, steps[i].largest}, true);
   }
   return std::nullopt;
 }

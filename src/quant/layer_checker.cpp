@@ -1,5 +1,7 @@
 // A step's own error is measured on the inputs that it really got, so it inherits nothing and a ranking
 // cannot flip. Its total error is measured against a reference run that never sees the plan's results.
+// Nobody can watch the links of a chain, so the reference code supplies them, and its last part answers for
+// all.
 #include "quant/layer_checker.h"
 
 #include "backends/dense_copy.h"
@@ -8,6 +10,7 @@
 #include "graph/ops/movement.h"
 #include "graph/ops/quantization.h"
 #include "graph/ops/reshaping.h"
+#include "quant/chain_reference.h"
 #include "quant/difference.h"
 #include "quant/reference_run.h"
 #include "quant/rounding.h"
@@ -103,7 +106,9 @@ bool uses_fp16(const Step& step) {
   const auto is_half = [](const Operand& operand) {
     return operand.type == DataType::kFloat16 || operand.constant.type() == DataType::kFloat16;
   };
-  return is_half(step.outputs[0]) || std::ranges::any_of(step.inputs, is_half);
+  return std::ranges::any_of(step.all_parts(), [&](const Step& part) {
+    return is_half(part.outputs[0]) || std::ranges::any_of(part.inputs, is_half);
+  });
 }
 
 /// One sample's way through the plan.
@@ -123,30 +128,15 @@ class LayerChecker::Pass {
     count_uses();
   }
 
-  void see(size_t index, const Tensor& stored) {
-    const Step& step = plan_.steps[index];
+  /// Steps come in the plan's order.
+  void see(const Step& step, const Tensor& stored) {
     const Quantization quantization = step.outputs[0].quantization;
     const Tensor output = quantization ? dequantized(stored, quantization) : stored;
-    if (is_copy(step)) return see_copy(index, output);
+    if (is_copy(step)) return see_copy(next_part_++, output);
     pass_views(graph_.nodes.size());
-    const Node& node = graph_.nodes[next_node_++];
-    KILN_CHECK(node.outputs[0] == step.outputs[0].value);
-    Seen& result = inherit(node);
-    result.tensor = output;
-    result.uncompared_step = index;
-    result.writers = {index};
-    if (result.is_spoilt) condemn(index, Verdict::kInherits);
-    const bool involves_int8 =
-        quantization || reads_rounded(node.inputs) ||
-        std::ranges::any_of(node.inputs, [&](ValueId id) { return static_cast<bool>(int8_[id].filters); });
-    if (involves_int8 && !result.is_spoilt)
-      follow_rounding(index, node, check_kernel(index, output, jumps(graph_, node)));
-    // What agrees with the model needs no second opinion.
-    const bool agrees_with_model = compare_with_reference(node.outputs[0], quantization);
-    if (!result.is_spoilt && !agrees_with_model && !involves_int8)
-      check_kernel(index, output, jumps(graph_, node));
-    result.is_spoilt = result.is_spoilt && !is_finite(output);
-    finish(node);
+    const size_t parts = step.all_parts().size();
+    for (size_t i = 1; i <= parts; ++i) see_part(next_part_++, i == parts ? output : Tensor());
+    for (size_t i = next_node_ - parts; i < next_node_; ++i) finish(graph_.nodes[i]);
   }
 
   void see_outputs(std::span<const Tensor> outputs) {
@@ -166,15 +156,50 @@ class LayerChecker::Pass {
   }
 
  private:
+  const Step& part_at(size_t index) const { return *measurements_.steps[index].part; }
+
+  /// `output` is empty for a link.
+  void see_part(size_t index, Tensor output) {
+    const Step& part = part_at(index);
+    const Quantization quantization = part.outputs[0].quantization;
+    const Node& node = graph_.nodes[next_node_++];
+    KILN_CHECK(node.outputs[0] == part.outputs[0].value);
+    Tensor expected;
+    if (!output) {
+      expected = evaluate(part);
+      output = as_stored(expected, part.outputs[0]);
+    }
+    const auto check = [&] {
+      if (!expected) expected = evaluate(part);
+      check_kernel(index, output, expected);
+    };
+    Seen& result = inherit(node);
+    result.tensor = output;
+    result.uncompared_step = index;
+    result.writers = {index};
+    if (result.is_spoilt) condemn(index, Verdict::kInherits);
+    const bool involves_int8 =
+        quantization || reads_rounded(node.inputs) ||
+        std::ranges::any_of(node.inputs, [&](ValueId id) { return static_cast<bool>(int8_[id].filters); });
+    if (involves_int8 && !result.is_spoilt) {
+      check();
+      follow_rounding(index, node, expected);
+    }
+    // What agrees with the model needs no second opinion.
+    const bool agrees_with_model = compare_with_reference(node.outputs[0], quantization);
+    if (!result.is_spoilt && !agrees_with_model && !involves_int8) check();
+    result.is_spoilt = result.is_spoilt && !is_finite(output);
+  }
+
   void see_copy(size_t index, const Tensor& output) {
-    const Step& step = plan_.steps[index];
+    const Step& step = part_at(index);
     const ValueId id = step.inputs[0].value;
     Seen& seen = seen_[id];
     pass_views(seen.nodes_needed);
     if (seen.is_spoilt) {
       condemn(index, Verdict::kInherits);
     } else {
-      check_kernel(index, output, false);
+      check_kernel(index, output, evaluate(step));
     }
     const Quantization quantization = step.outputs[0].quantization;
     if (quantization && quantization != int8_[id].quantization) {
@@ -200,9 +225,11 @@ class LayerChecker::Pass {
       }
     }
     for (const Step& step : plan_.steps) {
-      Seen& result = seen_[step.outputs[0].value];
-      if (is_copy(step)) ++result.uses;
-      result.has_kernel = result.has_kernel || !is_copy(step);
+      if (is_copy(step)) {
+        ++seen_[step.outputs[0].value].uses;
+        continue;
+      }
+      for (const Step& part : step.all_parts()) seen_[part.outputs[0].value].has_kernel = true;
     }
     for (const Port& port : checker_.reference_.graph.outputs) pure_.hold(port.value);
   }
@@ -286,12 +313,12 @@ class LayerChecker::Pass {
   }
 
   Tensor rearranged(const Node& node, const std::vector<Tensor>& inputs) const {
-    const Extents& shape = checker_.shapes_[node.outputs[0]];
+    const Extents& shape = checker_.network_.shapes[node.outputs[0]];
     if (product(shape).at(1) == 0) return {graph_.values[node.outputs[0]].type, at_batch(shape, 1)};
     if (!is_view(node.op)) return node.op.evaluate(inputs)[0];
     if (node.op.as<Reshape>() != nullptr) return inputs[0].reshaped(at_batch(shape, 1));
     // The node's attributes are those of the largest batch, so the reference code would not do.
-    const Extents& from = checker_.shapes_[node.inputs[0]];
+    const Extents& from = checker_.network_.shapes[node.inputs[0]];
     const Layout dense = Layout::dense(inputs[0].type(), from, identity_permutation(from.size()));
     const std::optional<Layout> view = apply_view(node.op, dense, shape, plan_.max_batch);
     KILN_CHECK(view);
@@ -361,9 +388,14 @@ class LayerChecker::Pass {
     return inputs;
   }
 
+  /// What the reference code makes of a part's inputs.
+  Tensor evaluate(const Step& part) const {
+    return evaluate_threaded(part.op, inputs_of(part), checker_.pool_)[0];
+  }
+
   /// Measures what the rounding of a step's inputs does to `expected`, which the reference code made of them.
   void follow_rounding(size_t index, const Node& node, const Tensor& expected) {
-    const Step& step = plan_.steps[index];
+    const Step& step = part_at(index);
     Tensor from_unrounded = expected;
     if (reads_rounded(node.inputs)) {
       std::vector<Tensor> inputs = inputs_of(step);
@@ -385,47 +417,59 @@ class LayerChecker::Pass {
       keep_larger(measurements_.steps[index].int8_error, error);
   }
 
-  /// Returns what the reference code makes of the step's inputs.
-  Tensor check_kernel(size_t index, const Tensor& output, bool is_jump) {
-    const Step& step = plan_.steps[index];
-    const std::vector<Tensor> inputs = inputs_of(step);
-    Tensor expected = evaluate_threaded(step.op, inputs, checker_.pool_)[0];
+  /// Whether a part, or one before it in its chain, jumps.
+  bool follows_jump(size_t index) const {
+    const StepMeasurement& measured = measurements_.steps[index];
+    if (is_copy(*measured.step)) return false;
+    const size_t earlier = measured.part - measured.step->all_parts().data();
+    const auto nodes = std::span(graph_.nodes).first(next_node_).last(earlier + 1);
+    return std::ranges::any_of(nodes, [&](const Node& node) { return jumps(graph_, node); });
+  }
+
+  /// Whether the ways in which a chain's kernel may round its links explain an error in its result.
+  bool links_explain(size_t index, const Difference& error, const Tensor& expected, double tolerance) const {
+    const Step& chain = *measurements_.steps[index].step;
+    if (chain.parts.empty() || &part_at(index) != &chain.parts.back()) return false;
+    const Difference leeway = leeway_of_links(chain, inputs_of(chain), expected, checker_.pool_);
+    return error.overall <= tolerance + leeway.overall && error.peak <= tolerance + leeway.peak;
+  }
+
+  void check_kernel(size_t index, const Tensor& output, const Tensor& expected) {
+    const Step& part = part_at(index);
     const double largest = largest_magnitude(expected);
     StepMeasurement& measured = measurements_.steps[index];
     measured.largest = std::max(measured.largest, largest);
     measured.has_wild_reference = measured.has_wild_reference || !is_finite(expected);
-    if (step.outputs[0].quantization) {
-      check_int8_result(index, output, expected, is_jump);
-      return expected;
-    }
+    if (part.outputs[0].quantization) return check_int8_result(index, output, expected);
     const bool overflows = output.type() == DataType::kFloat16 && overflows_fp16(largest);
-    const double error = is_jump && is_float(output.type()) && !overflows
+    const Difference found = difference(output, expected);
+    const double error = follows_jump(index) && is_float(output.type()) && !overflows
                              ? share_of_outliers(output, expected, checker_.tolerances_.layer)
-                             : difference(output, expected).error();
+                             : found.error();
     keep_larger(measured.own_error, error);
-    if (error <= allowed_error(output)) return expected;
+    const double allowed = allowed_error(output);
+    if (error <= allowed || (std::isfinite(error) && links_explain(index, found, expected, allowed))) return;
     // How far a NaN spreads depends on the method.
-    const bool is_undefined = std::isinf(error) && std::ranges::any_of(inputs, has_nan);
+    const bool is_undefined = std::isinf(error) && std::ranges::any_of(inputs_of(part), has_nan);
     measured.is_kernel_wrong = !overflows && !is_undefined;
     condemn(index, overflows ? Verdict::kOverflows : is_undefined ? Verdict::kUndefined : Verdict::kDiverges);
-    seen_[step.outputs[0].value].is_spoilt = std::isinf(error);
-    return expected;
+    seen_[part.outputs[0].value].is_spoilt = std::isinf(error);
   }
 
-  void check_int8_result(size_t index, const Tensor& output, const Tensor& expected, bool is_jump) {
-    const Step& step = plan_.steps[index];
-    const Quantization quantization = step.outputs[0].quantization;
-    const double tolerance = uses_fp16(step) ? checker_.tolerances_.layer : checker_.tolerances_.without_fp16;
-    const RoundingError found = rounding_error(output, expected, quantization);
-    const double error =
-        is_jump ? share_of_outliers(output, dequantized(quantized(expected, quantization), quantization),
-                                    tolerance)
-                : std::max(found.overall, found.peak);
+  void check_int8_result(size_t index, const Tensor& output, const Tensor& expected) {
+    const Operand& stored = part_at(index).outputs[0];
+    const double tolerance = uses_fp16(*measurements_.steps[index].step) ? checker_.tolerances_.layer
+                                                                         : checker_.tolerances_.without_fp16;
+    const RoundingError found = rounding_error(output, expected, stored.quantization);
+    const double error = follows_jump(index)
+                             ? share_of_outliers(output, as_stored(expected, stored), tolerance)
+                             : std::max(found.overall, found.peak);
     StepMeasurement& measured = measurements_.steps[index];
     keep_larger(measured.own_error, error);
     keep_larger(measured.own_steps, found.steps);
     keep_larger(measured.saturated, found.saturated);
     if (found.is_within_a_step || error <= tolerance) return;
+    if (links_explain(index, {found.overall, found.peak}, expected, tolerance)) return;
     measured.is_kernel_wrong = true;
     condemn(index, Verdict::kDiverges);
   }
@@ -449,25 +493,29 @@ class LayerChecker::Pass {
   Measurements& measurements_;
   std::vector<Seen> seen_;
   size_t next_node_ = 0;
+  /// In Measurements::steps.
+  size_t next_part_ = 0;
   /// The reference, left to itself.
   ReferenceRun pure_;
   /// The model, which goes on from each of the plan's tensors in place of its own.
   std::optional<ReferenceRun> guided_;
 };
 
-LayerChecker::LayerChecker(const PlannedNetwork& network, std::vector<Extents> shapes,
-                           const Reference& reference, Tolerances tolerances, int threads)
+LayerChecker::LayerChecker(const PlannedNetwork& network, const Reference& reference, Tolerances tolerances,
+                           int threads)
     : network_(network),
-      shapes_(std::move(shapes)),
       reference_(reference),
       tolerances_(tolerances),
       graph_(network.graph),
       int8_(store_in_int8(graph_)),
       pool_(threads) {
-  KILN_CHECK(shapes_.size() == network.graph.values.size());
+  gather_chains(graph_, network.plan);
   for (const Step& step : network.plan.steps) {
-    const LayerInfo layer = network.describe(step, 1);
-    measurements_.steps.push_back({{layer.name, layer.operation, layer.precision, layer.tactic}});
+    for (const Step& part : step.all_parts()) {
+      const LayerInfo layer = network.describe(part, 1);
+      measurements_.steps.push_back(
+          {{layer.name, layer.operation, layer.precision, step.tactic}, &step, &part});
+    }
   }
   for (const Port& port : network.graph.outputs) measurements_.outputs.push_back({port.name});
   measurements_.magnitudes.resize(reference.graph.values.size());
@@ -483,7 +531,7 @@ void LayerChecker::check(Executor& executor, const Sample& sample, Progress& pro
 
   Pass pass(*this, sample);
   const auto see = [&](size_t step, const Tensor& output) {
-    pass.see(step, output);
+    pass.see(network_.plan.steps[step], output);
     progress.advance();
   };
   executor.run_watched(1, input_pointers, output_pointers, {[](size_t /*step*/) { return true; }, see});

@@ -29,7 +29,11 @@ struct Tolerances {
 
 bool uses_fp16(const Step& step);
 
+/// Of a step, or of one part of a chain.
 struct StepMeasurement : LayerCheck {
+  /// In the plan. They are the same unless `step` is a chain.
+  const Step* step = nullptr;
+  const Step* part = nullptr;
   /// Whether its kernel disagrees with the reference code on the same weights and inputs.
   bool is_kernel_wrong = false;
   /// Whether its result is an output, or decides a ranking or rounding: there the total error must be small.
@@ -54,9 +58,8 @@ struct Measurements {
 
 class LayerChecker {
  public:
-  /// `shapes` are those of the lowered graph, by value. The network and the reference outlive the checker.
-  LayerChecker(const PlannedNetwork& network, std::vector<Extents> shapes, const Reference& reference,
-               Tolerances tolerances, int threads);
+  /// The network and the reference outlive the checker.
+  LayerChecker(const PlannedNetwork& network, const Reference& reference, Tolerances tolerances, int threads);
 
   /// Advances `progress` once for each step.
   void check(Executor& executor, const Sample& sample, Progress& progress);
@@ -66,10 +69,10 @@ class LayerChecker {
   class Pass;
 
   const PlannedNetwork& network_;
-  std::vector<Extents> shapes_;
   const Reference& reference_;
   Tolerances tolerances_;
-  /// The lowered graph as the planner has it, where roundings have become storage.
+  /// The lowered graph as the planner has it, where roundings have become storage and the parts of each
+  /// chain follow each other.
   Graph graph_;
   std::vector<Int8Storage> int8_;
   ThreadPool pool_;

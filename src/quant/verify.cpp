@@ -25,20 +25,14 @@ bool is_calibrated(const EngineContents& contents) {
 }
 
 bool stores_fp16(const Plan& plan) {
-  return std::ranges::any_of(plan.steps,
-                             [](const Step& step) { return step.outputs[0].type == DataType::kFloat16; });
+  const auto writes_fp16 = [](const Step& part) { return part.outputs[0].type == DataType::kFloat16; };
+  return std::ranges::any_of(
+      plan.steps, [&](const Step& step) { return std::ranges::any_of(step.all_parts(), writes_fp16); });
 }
 
 bool has_fp16_weights(const Graph& graph) {
   return std::ranges::any_of(graph.values,
                              [](const Value& value) { return value.constant.type() == DataType::kFloat16; });
-}
-
-std::vector<Shape> shapes_at(const std::vector<Extents>& extents, int64_t batch) {
-  std::vector<Shape> shapes;
-  shapes.reserve(extents.size());
-  for (const Extents& shape : extents) shapes.push_back(at_batch(shape, batch));
-  return shapes;
 }
 
 /// `graph` for the shapes of one sample. Fails unless it then has the plan's outputs.
@@ -158,8 +152,9 @@ Verification verify_network(const EngineState& engine, const LoadedNetwork& netw
                                model.has_value()};
   const bool is_on_gpu = network.device.target.gpu.has_value();
   // With FP16 weights a GPU also rounds what it multiplies them by. A CPU does not, but the model never did.
-  const bool is_rounded =
-      stores_fp16(planned.plan) || ((is_on_gpu || reference.is_model) && has_fp16_weights(stored));
+  const bool uses_tf32 = network.device.target.uses_tf32();
+  const bool is_rounded = uses_tf32 || stores_fp16(planned.plan) ||
+                          ((is_on_gpu || reference.is_model) && has_fp16_weights(stored));
   const std::unique_ptr<Executor> executor = network.program->create_executor(options.context.threads);
   Verification result = {executor->device_name(),
                          options.tolerance.value_or(is_rounded ? kFp16Tolerance : kFp32Tolerance)};
@@ -177,12 +172,10 @@ Verification verify_network(const EngineState& engine, const LoadedNetwork& netw
                                      : split_batch(planned, options.inputs);
   }
 
-  // Lowering repeats exactly, so these are the shapes of the plan's own graph.
-  std::vector<Extents> shapes =
-      lower_for_batches(stored, shapes_at(planned.input_shapes, planned.max_batch), is_on_gpu).shapes;
-  const Tolerances tolerances = {result.tolerance, options.tolerance.value_or(kFp32Tolerance),
+  const Tolerances tolerances = {result.tolerance,
+                                 options.tolerance.value_or(uses_tf32 ? kFp16Tolerance : kFp32Tolerance),
                                  std::max(result.tolerance, kInt8WeightsTolerance)};
-  LayerChecker checker(planned, std::move(shapes), reference, tolerances, options.context.threads);
+  LayerChecker checker(planned, reference, tolerances, options.context.threads);
   Progress progress("verifying", std::ssize(samples) * std::ssize(planned.plan.steps));
   for (const Sample& sample : samples) checker.check(*executor, sample, progress);
 

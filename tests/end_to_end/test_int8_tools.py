@@ -174,7 +174,11 @@ def test_a_range_that_stands_for_a_relu_is_no_loss(kiln, model, int8, tmp_path, 
 def test_a_calibrated_detector_passes(kiln, pictures, int8):
     engine = kiln.build([DEMO_CFG, DEMO_WEIGHTS], int8, "--data", pictures, "--batch", 2)
     report = kiln.json("verify", engine, "--model", DEMO_CFG, DEMO_WEIGHTS, "--data", pictures)
-    steps = [layer["own_steps"] for layer in report["layers"] if layer["own_steps"] is not None]
+    # The links of a chain may be rounded the other way, which moves its result further.
+    chains = {
+        row["name"] for row in kiln.json("inspect", engine)["layers"] if ", " in row["operation"]
+    }
+    steps = [row["own_steps"] or 0 for row in report["layers"] if row["name"] not in chains]
     assert 0.49 < max(steps) <= 1
     assert all(0.002 < output["mean_error"] < 0.1 for output in report["outputs"])
 

@@ -19,14 +19,11 @@ from test_onnx_operators import Model, ints, normal, specified_outputs
 pytestmark = pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
 
 
-def weighted_layers(kiln, engine):
-    layers = kiln.json("inspect", engine)["layers"]
-    return [layer for layer in layers if layer["multiply_adds"] > 0]
-
-
 def assert_runs_in_int8(kiln, engine, count):
-    precisions = {layer["name"]: layer["precision"] for layer in weighted_layers(kiln, engine)}
-    assert list(precisions.values()) == ["int8"] * count, precisions
+    """`count` is of the model's layers, several of which may share a kernel."""
+    rows = [row for row in kiln.json("inspect", engine)["layers"] if row["multiply_adds"] > 0]
+    assert {row["precision"] for row in rows} <= {"int8"}, rows
+    assert sum(row["operation"].count("Conv") for row in rows) == count, rows
 
 
 # Models from ONNX Runtime's quantize_static.

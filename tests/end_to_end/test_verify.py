@@ -60,7 +60,9 @@ def test_a_trained_detector_passes_against_its_model(kiln, target):
     engine = kiln.build([DEMO_CFG, DEMO_WEIGHTS], target, "--batch", 2)
     report = kiln.json("verify", engine, "--model", DEMO_CFG, DEMO_WEIGHTS)
     assert (report["passed"], report["finding"]) == (True, None)
-    assert [layer["name"] for layer in report["layers"]] == list(precisions(kiln, engine))
+    # A chain is one layer of the engine, and has a row for each of its parts.
+    operations = [layer["operation"] for layer in kiln.json("inspect", engine)["layers"]]
+    assert ", ".join(layer["operation"] for layer in report["layers"]) == ", ".join(operations)
     assert all(0 < output["error"] < target.tolerance for output in report["outputs"])
     assert any("random" in note for note in report["notes"])
 

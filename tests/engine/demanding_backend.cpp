@@ -11,7 +11,19 @@ namespace {
 
 using Order = Need::Order;
 
+struct Settings {
+  uint64_t seed = 0;
+  std::optional<ChainTraits> chains;
+};
+
 Offer offer_for(const Step& step, uint64_t seed) {
+  if (!step.parts.empty()) {
+    std::vector<Offer> parts;
+    for (const Step& part : step.parts) parts.push_back(offer_for(part, seed));
+    Offer offer = chain_offer(step, 0, parts);
+    offer.tactic = fmt::format("chain_{}", parts.size());
+    return offer;
+  }
   if (step.op.as<Conv>() != nullptr) {
     Need pixels = {Order::kChannelsLast, DataType::kFloat16, 8};
     if (step.inputs[Conv::kWeights].type != DataType::kFloat16) pixels.type.reset();
@@ -49,7 +61,8 @@ void check_need(const Layout& layout, const Need& need) {
 
 class ReferenceExecutor final : public Executor {
  public:
-  ReferenceExecutor(const Plan& plan, uint64_t seed) : plan_(plan), seed_(seed), arena_(plan.arena_bytes) {}
+  ReferenceExecutor(const Plan& plan, Settings settings)
+      : plan_(plan), settings_(std::move(settings)), arena_(plan.arena_bytes) {}
 
   void run(int64_t batch, std::span<const void* const> inputs, std::span<void* const> outputs) override {
     run_watched(batch, inputs, outputs, {.wants = [](size_t /*step*/) { return false; }});
@@ -81,7 +94,13 @@ class ReferenceExecutor final : public Executor {
   }
 
   double time_runs(int64_t /*repeats*/) override { return 0; }
-  std::vector<double> time_steps() override { return {}; }
+  std::vector<double> time_steps() override {
+    std::vector<double> milliseconds;
+    for (const Step& step : plan_.steps)
+      milliseconds.push_back(
+          (step.parts.empty() ? 1 : settings_.chains.value_or(ChainTraits()).measured(step)) / 1000);
+    return milliseconds;
+  }
   void poison() override { std::ranges::fill(arena_, kNanByte); }
   std::string device_name() const override { return "reference"; }
 
@@ -109,7 +128,6 @@ class ReferenceExecutor final : public Executor {
   }
 
   Tensor read(const Operand& operand, const Need& need) const {
-    if (need.order == Order::kPacked) return operand.constant;
     check_need(operand, need);
     Tensor tensor(operand.type, at_batch(operand.shape, batch_));
     auto* to = static_cast<char*>(tensor.data());
@@ -118,8 +136,35 @@ class ReferenceExecutor final : public Executor {
     return operand.quantization ? dequantized(tensor, operand.quantization) : tensor;
   }
 
+  Tensor as_link(const Tensor& exact, const Operand& link) const {
+    if (!link.quantization) return exact.converted(link.type);
+    const float error = settings_.chains.value_or(ChainTraits()).link_error * link.quantization.scale;
+    std::vector<float> numbers = to_vector<float>(exact);
+    for (float& x : numbers) x = link.quantization.real(link.quantization.stored(x + error));
+    return make_tensor(exact.shape(), numbers);
+  }
+
+  Tensor compute(const Step& step, const Offer& offer) const {
+    const std::span<const Step> parts = step.all_parts();
+    Tensor result;
+    for (size_t part = 0, next = 0; part < parts.size(); ++part) {
+      std::vector<Tensor> inputs;
+      for (size_t i = 0; i < parts[part].inputs.size(); ++i) {
+        const Operand& input = parts[part].inputs[i];
+        if (step.is_link(part, i)) {
+          inputs.push_back(as_link(result, input));
+        } else {
+          const Need& need = offer.inputs[next++];
+          inputs.push_back(need.order == Order::kPacked ? input.real_constant() : read(input, need));
+        }
+      }
+      result = parts[part].op.evaluate(inputs)[0];
+    }
+    return result;
+  }
+
   void run_step(const Step& step) const {
-    Offer offer = offer_for(step, seed_);
+    Offer offer = offer_for(step, settings_.seed);
     offer.inputs.resize(step.inputs.size());
     const Operand& output = step.outputs[0];
     check_need(output, offer.output);
@@ -129,9 +174,7 @@ class ReferenceExecutor final : public Executor {
     for_each_element(output, offer.output.alignment,
                      [](char* element, int64_t bytes) { std::memset(element, kNanByte, bytes); });
 
-    std::vector<Tensor> inputs(step.inputs.size());
-    for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = read(step.inputs[i], offer.inputs[i]);
-    Tensor result = step.op.evaluate(inputs)[0];
+    Tensor result = compute(step, offer);
     result = output.quantization ? quantized(result, output.quantization) : result.converted(output.type);
     KILN_CHECK(result.shape() == at_batch(output.shape, batch_));
     const auto* from = static_cast<const char*>(result.data());
@@ -142,7 +185,7 @@ class ReferenceExecutor final : public Executor {
   }
 
   const Plan& plan_;
-  uint64_t seed_;
+  Settings settings_;
   std::vector<char> arena_;
   int64_t batch_ = 0;
   /// By buffer.
@@ -151,43 +194,55 @@ class ReferenceExecutor final : public Executor {
 
 class ReferenceProgram final : public Program {
  public:
-  ReferenceProgram(const Plan& plan, uint64_t seed) : plan_(plan), seed_(seed) {}
+  ReferenceProgram(const Plan& plan, Settings settings) : plan_(plan), settings_(std::move(settings)) {}
 
   std::unique_ptr<Executor> create_executor(int /*threads*/) const override {
-    return std::make_unique<ReferenceExecutor>(plan_, seed_);
+    return std::make_unique<ReferenceExecutor>(plan_, settings_);
   }
 
  private:
   const Plan& plan_;
-  uint64_t seed_;
+  Settings settings_;
 };
 
 class DemandingBackend final : public Backend {
  public:
-  explicit DemandingBackend(uint64_t seed) : seed_(seed) {}
+  explicit DemandingBackend(Settings settings) : settings_(std::move(settings)) {}
 
   bool stores_fp16() const override { return true; }
-  int64_t pixel_alignment() const override { return seed_ % 2 == 0 ? 16 : 4; }
+  int64_t pixel_alignment() const override { return settings_.seed % 2 == 0 ? 16 : 4; }
   std::vector<std::string> tactic_names() const override { return {"any"}; }
   std::vector<Offer> offers(const Step& step) const override {
     // Some back ends have no INT8 kernel but the copy.
-    if (seed_ % 3 == 0 && step.is_quantized() && step.op.as<Cast>() == nullptr) return {};
-    return {offer_for(step, seed_)};
+    if (settings_.seed % 3 == (settings_.chains ? 2 : 0) && step.is_quantized() &&
+        step.op.as<Cast>() == nullptr)
+      return {};
+    const std::optional<ChainTraits>& chains = settings_.chains;
+    if (step.parts.size() > (chains ? 3 : 0)) return {};
+    Offer offer = offer_for(step, settings_.seed);
+    if (chains) offer.microseconds = step.parts.empty() ? 1 : chains->estimated(step);
+    return {offer};
   }
-  int64_t workspace_bytes(const Step& /*step*/) const override { return 0; }
+  int64_t workspace_bytes(const Step& step) const override {
+    return settings_.chains && !step.parts.empty() ? settings_.chains->workspace_bytes : 0;
+  }
   MachineCode compile(const Plan& /*plan*/, const MachineCode& /*known*/) const override { return {}; }
   std::unique_ptr<Program> load(const Plan& plan, const MachineCode& /*code*/) const override {
-    return std::make_unique<ReferenceProgram>(plan, seed_);
+    return std::make_unique<ReferenceProgram>(plan, settings_);
   }
 
  private:
-  uint64_t seed_;
+  Settings settings_;
 };
 
 }  // namespace
 
 std::unique_ptr<Backend> create_demanding_backend(uint64_t seed) {
-  return std::make_unique<DemandingBackend>(seed);
+  return std::make_unique<DemandingBackend>(Settings{seed});
+}
+
+std::unique_ptr<Backend> create_chaining_backend(uint64_t seed, ChainTraits traits) {
+  return std::make_unique<DemandingBackend>(Settings{seed, std::move(traits)});
 }
 
 }  // namespace kiln::test

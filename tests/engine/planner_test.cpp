@@ -112,23 +112,9 @@ TEST(RandomGraphs, ArePlannedCorrectlyForAnyNeeds) {
     if (seed % 4 < 2) round_at_random(writer, seed);
     const Graph& graph = writer.graph();
     SCOPED_TRACE(fmt::format("seed {}\n{}", seed, to_string(graph)));
-    const std::unique_ptr<Backend> backend = create_demanding_backend(seed);
-    const Plan plan = plan_in_fp16(writer, *backend);
-    const std::unique_ptr<Program> program = backend->load(plan, {});
-    const std::unique_ptr<Executor> executor = program->create_executor(1);
-    for (const int64_t batch : {plan.max_batch, int64_t{1}}) {
-      const Tensor input = whole_numbers(graph.inputs[0].type, at_batch(plan.inputs[0].shape, batch), batch);
-      std::vector<Tensor> outputs;
-      std::vector<void*> pointers(plan.outputs.size());
-      for (size_t i = 0; i < pointers.size(); ++i) {
-        pointers[i] =
-            outputs.emplace_back(plan.outputs[i].type, at_batch(plan.outputs[i].shape, batch)).data();
-      }
-      executor->poison();
-      executor->run(batch, std::vector{input.data()}, pointers);
-      const std::vector<Tensor> expected = evaluate(graph, {&input, 1});
-      for (size_t i = 0; i < outputs.size(); ++i) EXPECT_TRUE(is_close(outputs[i], expected[i], 0)) << i;
-    }
+    const std::unique_ptr<Backend> backend =
+        seed % 5 < 2 ? create_chaining_backend(seed) : create_demanding_backend(seed);
+    expect_exact_results(*backend, plan_in_fp16(writer, *backend), graph);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <random>
 
+#include "graph/evaluate.h"
 #include "graph/ops/convolution.h"
 #include "graph/ops/einsum.h"
 #include "graph/ops/gathering.h"
@@ -391,6 +392,23 @@ Tensor whole_numbers(DataType type, const Shape& shape, uint64_t seed) {
   Tensor tensor = random_tensor(DataType::kFloat32, shape, seed);
   for (float& value : tensor.values<float>()) value = std::round(kLargestDrawn * value);
   return tensor.converted(type);
+}
+
+void expect_exact_results(const Backend& backend, const Plan& plan, const Graph& graph) {
+  const std::unique_ptr<Program> program = backend.load(plan, backend.compile(plan, {}));
+  const std::unique_ptr<Executor> executor = program->create_executor(1);
+  for (const int64_t batch : {plan.max_batch, int64_t{1}}) {
+    const Tensor input = whole_numbers(graph.inputs[0].type, at_batch(plan.inputs[0].shape, batch), batch);
+    std::vector<Tensor> outputs;
+    std::vector<void*> pointers(plan.outputs.size());
+    for (size_t i = 0; i < pointers.size(); ++i) {
+      pointers[i] = outputs.emplace_back(plan.outputs[i].type, at_batch(plan.outputs[i].shape, batch)).data();
+    }
+    executor->poison();
+    executor->run(batch, std::vector{input.data()}, pointers);
+    const std::vector<Tensor> expected = evaluate(graph, {&input, 1});
+    for (size_t i = 0; i < outputs.size(); ++i) EXPECT_TRUE(is_close(outputs[i], expected[i], 0)) << i;
+  }
 }
 
 }  // namespace kiln::test

@@ -21,4 +21,7 @@ int64_t random_graph_count(int64_t usual);
 /// From -3 to 3.
 Tensor whole_numbers(DataType type, const Shape& shape, uint64_t seed);
 
+/// Runs the plan of a graph with one input on whole_numbers(), at its largest batch and at 1.
+void expect_exact_results(const Backend& backend, const Plan& plan, const Graph& graph);
+
 }  // namespace kiln::test

@@ -1,4 +1,4 @@
-// Each test runs on the CPU, on a back end that stores FP16 as a GPU does, and on a GPU if there is one.
+// Each test runs on the CPU, on back ends that store FP16 as a GPU does, and on a GPU if there is one.
 #include "quant/verify.h"
 
 #include "backends/harness.h"
@@ -18,6 +18,17 @@
 namespace kiln::test {
 namespace {
 
+/// In steps: enough to round one element in fifty the other way.
+constexpr float kLinkError = 0.02F;
+
+Step& part_called(Plan& plan, const std::string& name) {
+  for (Step& step : plan.steps) {
+    const auto part = std::ranges::find(step.parts, name, &Step::name);
+    if (part != step.parts.end()) return *part;
+  }
+  return *std::ranges::find(plan.steps, name, &Step::name);
+}
+
 class Verify : public ::testing::TestWithParam<std::string>, protected GraphWriter {
  protected:
   void SetUp() override {
@@ -25,9 +36,14 @@ class Verify : public ::testing::TestWithParam<std::string>, protected GraphWrit
     const std::string reason = obstacle([&] { device = find_build_device(options.device); });
     if (!reason.empty()) GTEST_SKIP() << reason;
     backend = create_backend(device);
-    if (GetParam() != "Simulated") return;
+    if (GetParam() == "Cpu" || GetParam() == "Cuda") return;
     device.target.gpu.emplace();
-    backend = create_demanding_backend(0);
+    simulate(0);
+  }
+
+  void simulate(uint64_t seed) {
+    if (GetParam() == "Simulated") backend = create_demanding_backend(seed);
+    if (GetParam() == "Chained") backend = create_chaining_backend(seed, {.link_error = kLinkError});
   }
 
   bool stores_fp16() const { return backend->stores_fp16(); }
@@ -39,17 +55,19 @@ class Verify : public ::testing::TestWithParam<std::string>, protected GraphWrit
     return layer(name, Conv{}, {x, random({8, 8, 1, 1}, scale), random({8}, 0.1F)});
   }
   ValueId relu(const std::string& name, ValueId x) { return layer(name, Unary{{UnaryFunction::kRelu}}, {x}); }
+  /// No chain goes through it.
+  ValueId flipped(ValueId x) { return add(Transpose{{0, 1, 3, 2}}, {x}); }
 
   void write_three_layers() {
-    output(pointwise("last", relu("relu", pointwise("middle", pointwise("first", input({2, 8, 6, 5}))))));
+    const ValueId middle = relu("relu", pointwise("middle", pointwise("first", input({2, 8, 6, 5}))));
+    output(pointwise("last", flipped(middle)));
   }
 
   /// 'loud' reaches millions, and 'quiet' scales that back.
   void write_overflow() {
     const ValueId loud =
         relu("loud_relu", pointwise("loud", pointwise("first", input({1, 8, 6, 5}), 100), 2e4F));
-    const ValueId flipped = layer("flip", Transpose{{0, 1, 3, 2}}, {loud});
-    output(pointwise("last", pointwise("quiet", flipped, 1e-4F)));
+    output(pointwise("last", pointwise("quiet", flipped(loud), 1e-4F)));
   }
 
   /// `sabotage` changes the plan that is loaded, but not the one that is believed to be.
@@ -60,6 +78,9 @@ class Verify : public ::testing::TestWithParam<std::string>, protected GraphWrit
     LoadedNetwork network = {
         device, std::make_shared<PlannedNetwork>(contents.graph, contents.input_shapes, *backend)};
     Plan loaded = network.planned->plan;
+    for (const Step& step : loaded.steps) {
+      if (!step.parts.empty()) chains.insert(step.name);
+    }
     if (sabotage) sabotage(loaded);
     network.program = backend->load(loaded, backend->compile(loaded, {}));
     Verification result = verify_network(*state_of(engine), network, std::move(model), {});
@@ -78,6 +99,8 @@ class Verify : public ::testing::TestWithParam<std::string>, protected GraphWrit
   BuildOptions options;
   Device device;
   std::unique_ptr<Backend> backend;
+  /// The names of those that were verified.
+  std::set<std::string> chains;
 };
 
 TEST_P(Verify, PassesARightEngineWithErrorsOfItsPrecision) {
@@ -93,9 +116,7 @@ TEST_P(Verify, PassesARightEngineWithErrorsOfItsPrecision) {
 
 TEST_P(Verify, BlamesAWrongKernelAndNotTheLayersAfterIt) {
   write_three_layers();
-  const auto forget_activation = [](Plan& plan) {
-    std::ranges::find(plan.steps, "middle", &Step::name)->op = Conv{};
-  };
+  const auto forget_activation = [](Plan& plan) { part_called(plan, "middle").op = Conv{}; };
   for (const bool with_model : {false, true}) {
     const Verification result =
         verify(with_model ? std::optional(OriginalModel{graph()}) : std::nullopt, forget_activation);
@@ -197,7 +218,10 @@ TEST_P(Verify, FollowsInt8ThroughSkipsPoolingAndConcatenation) {
   output(exact);
   for (const Verification& result : {verify(), verify(OriginalModel{graph()})}) {
     EXPECT_EQ(finding_of(result).message, "");
-    for (const LayerCheck& check : result.layers) EXPECT_LT(check.own_steps.value_or(0), 0.6) << check.name;
+    for (const LayerCheck& check : result.layers) {
+      if (chains.contains(check.name)) continue;  // Its links may be a step off.
+      EXPECT_LT(check.own_steps.value_or(0), 0.6) << check.name;
+    }
     EXPECT_GT(result.outputs[0].error, 0.002);
     EXPECT_LT(result.outputs[0].error, 0.1);
   }
@@ -208,9 +232,8 @@ TEST_P(Verify, BlamesAnInt8KernelThatIsAStepOff) {
   for (const std::string name : {"first", "middle", "last"}) {
     const ValueId result = int8_conv(Conv{}, x, {16, 16, 1, 1});
     graph().nodes.back().name = name;
-    x = rounded(result, {0.03F});
+    output(x = rounded(result, {0.03F}));
   }
-  output(x);
   const Verification result = verify({}, [](Plan& plan) {
     const auto writes_middle = [](const Step& step) {
       return step.name.starts_with("middle") && step.outputs[0].quantization;
@@ -241,12 +264,82 @@ TEST_P(Verify, PassesTangledGraphsWithRoundings) {
     infer_shapes(graph(), writer.input_shapes());
     round_every_other_result(graph(), seed);
     SCOPED_TRACE(fmt::format("seed {}\n{}", seed, to_string(graph())));
-    if (GetParam() == "Simulated") backend = create_demanding_backend(seed);
+    simulate(seed);
     EXPECT_EQ(finding_of(verify()).message, "");
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(On, Verify, ::testing::Values("Cpu", "Simulated", "Cuda"),
+INSTANTIATE_TEST_SUITE_P(On, Verify, ::testing::Values("Cpu", "Simulated", "Chained", "Cuda"),
+                         [](const auto& info) { return info.param; });
+
+class VerifyChain : public Verify {};
+
+TEST_P(VerifyChain, NamesTheLinkThatOverflowsAndAPinThatCuresIt) {
+  output(pointwise("quiet", pointwise("loud", pointwise("first", input({1, 8, 6, 5}), 100), 2e4F), 1e-4F));
+  options.precision = Precision::kFp16;
+  backend = create_chaining_backend(0, {[](const Step& chain) { return chain.parts.size() == 3 ? 1 : 9; }});
+  const Finding finding = finding_of(verify());
+  EXPECT_TRUE(chains.contains("quiet"));
+  EXPECT_EQ(finding.verdict, Verdict::kOverflows);
+  EXPECT_EQ(finding.layer, "loud");
+  EXPECT_TRUE(finding.fix.contains("loud"));
+  options.layer_precisions = finding.fix;
+  EXPECT_EQ(finding_of(verify()).message, "");
+}
+
+TEST_P(VerifyChain, BlamesAWrongKernelByItsLastPartAndPinsEveryPart) {
+  write_three_layers();
+  options.precision = Precision::kFp16;
+  const Finding finding = finding_of(verify(
+      {}, [](Plan& plan) { part_called(plan, "first").op = Conv{.epilogue = {{UnaryFunction::kRelu}}}; }));
+  EXPECT_EQ(finding.layer, "middle");
+  EXPECT_EQ(finding.fix, (decltype(finding.fix){{"first", Precision::kFp32}, {"middle", Precision::kFp32}}));
+}
+
+TEST_P(VerifyChain, FindsThePartWhoseWeightsDiffer) {
+  write_three_layers();
+  Graph other = graph();
+  other.values[other.nodes[0].inputs[Conv::kWeights]].constant =
+      random_tensor(DataType::kFloat32, {8, 8, 1, 1}, 99);
+  const Verification result = verify(OriginalModel{other, true});
+  EXPECT_TRUE(chains.contains("middle"));
+  EXPECT_EQ(finding_of(result).layer, "first");
+  EXPECT_EQ(check_of(result, "middle").verdict, Verdict::kOk);
+}
+
+TEST_P(VerifyChain, ForgivesTiesInAnInt8LinkButNotAStep) {
+  const ValueId x = rounded(input({1, 16, 16, 16}), {0.008F});
+  const ValueId link = rounded(int8_conv(Conv{}, x, {16, 16, 1, 1}), {0.06F});
+  output(rounded(int8_conv(Conv{}, x, {16, 16, 1, 1}, link), {0.03F}));
+  const auto with_link_error = [&](float steps) {
+    const auto only_convolutions = [](const Step& chain) {
+      return chain.parts[0].op.as<Conv>() != nullptr ? 1 : 9;
+    };
+    backend = create_chaining_backend(0, {.estimated = only_convolutions, .link_error = steps});
+    return verify();
+  };
+  const Verification right = with_link_error(kLinkError);
+  EXPECT_EQ(finding_of(right).message, "");
+  EXPECT_GT(std::ranges::max(right.layers, {}, &LayerCheck::own_steps).own_steps, 1.5);
+  EXPECT_EQ(right.costly_layers.size(), 2);
+  EXPECT_EQ(finding_of(with_link_error(1)).verdict, Verdict::kDiverges);
+}
+
+TEST_P(VerifyChain, PinsEveryLayerOfAMergedConvolution) {
+  const ValueId x = pointwise("first", input({1, 8, 6, 5}), 100);
+  const ValueId mild = pointwise("mild", x, 0.01F);
+  output(pointwise("last",
+                   layer("sum", Binary{}, {pointwise("quiet", pointwise("loud", x, 2e4F), 1e-4F), mild})));
+  options.precision = Precision::kFp16;
+  backend = create_chaining_backend(0, {[](const Step& /*chain*/) { return 9; }});
+  const Finding finding = finding_of(verify());
+  EXPECT_EQ(finding.layer, "mild");
+  EXPECT_EQ(finding.verdict, Verdict::kOverflows);
+  options.layer_precisions = finding.fix;
+  EXPECT_EQ(finding_of(verify()).message, "");
+}
+
+INSTANTIATE_TEST_SUITE_P(On, VerifyChain, ::testing::Values("Chained"),
                          [](const auto& info) { return info.param; });
 
 }  // namespace
