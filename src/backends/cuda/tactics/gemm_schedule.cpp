@@ -1,5 +1,6 @@
 #include "backends/cuda/tactics/gemm_schedule.h"
 
+#include "backends/cuda/tactics/hopper_cost.h"
 #include "backends/cuda/tactics/hopper_weights.h"
 
 namespace kiln::cuda::hopper {
@@ -39,8 +40,8 @@ std::optional<GemmSchedule> products_of(const Step& step, const GemmTile& tile) 
   return GemmSchedule{tile, input, main};
 }
 
-/// Shares out the shared memory.
-void add_stages(GemmSchedule& schedule, const Step& step, const Target& target) {
+/// Shares out the shared memory. Returns whether that leaves enough stages to keep loads under way.
+bool add_stages(GemmSchedule& schedule, const Step& step, const Target& target) {
   // Behind a longer sum, the epilogue's waits for memory are hidden anyway.
   constexpr int64_t kMostStepsForTwoBuffers = 8;
   constexpr int64_t kFewestStagesBesideThem = 3;
@@ -69,6 +70,7 @@ void add_stages(GemmSchedule& schedule, const Step& step, const Target& target) 
   schedule.stages =
       std::min({kMostStages, room(), std::max<int64_t>(2, rounds * ceil_div(steps, tile.splits))});
   schedule.shared_bytes = fixed_bytes() + schedule.stages * schedule.stage_bytes;
+  return room() >= (tile.teams > 1 ? 4 : schedule.first ? 3 : 2);
 }
 
 bool is_promising(const GemmSchedule& schedule, const Step& step, const Target& target) {
@@ -127,8 +129,29 @@ std::optional<GemmSchedule> GemmSchedule::of(const Step& step, const GemmTile& t
       (schedule->first && !fits_im2col(schedule->first->conv.geometry)) ||
       !is_promising(*schedule, step, target))
     return std::nullopt;
-  add_stages(*schedule, step, target);
-  return schedule->stages >= 2 ? schedule : std::nullopt;
+  return add_stages(*schedule, step, target) ? schedule : std::nullopt;
+}
+
+double estimate(const GemmSchedule& schedule, const Step& step, const Target& target) {
+  const GemmTile& tile = schedule.tile;
+  TileWork work;
+  const auto add = [&](const GemmProduct& product, int64_t count) {
+    const int64_t steps = count * ceil_div(product.steps(), tile.splits);
+    work.tensor_cycles += steps * tile.warpgroups * product.group.product_cycles(product.step_bytes);
+    work.loaded_bytes += steps * product.stage_bytes;
+    work.loaded_pixels += product.input_is_staged ? 0 : steps * tile.rows();
+    work.steps += steps;
+    work.add_epilogues(product.conv, product.group, product.term_bytes, count);
+  };
+  if (schedule.first) add(*schedule.first, 1);
+  add(schedule.main, schedule.main_products());
+  const TileCrowd crowd = {.tiles = schedule.tiles(step.max_batch) * tile.splits,
+                           .warpgroups = tile.warpgroups,
+                           .teams = tile.teams,
+                           .resident_blocks = tile.resident_blocks,
+                           .splits = tile.splits,
+                           .partial_sums = (tile.splits - 1) * tile.rows() * tile.columns};
+  return estimate(work, crowd, step, target);
 }
 
 }  // namespace kiln::cuda::hopper

@@ -1,6 +1,7 @@
 // The tactics of kernels/hopper/patch_conv.cuh.
 #include <bit>
 
+#include "backends/cuda/tactics/hopper_cost.h"
 #include "backends/cuda/tactics/hopper_weights.h"
 
 namespace kiln::cuda {
@@ -13,6 +14,7 @@ struct Tile {
   int64_t row_blocks;
 };
 constexpr Tile kTiles[] = {{4, 1}, {4, 2}, {3, 1}, {2, 1}};
+constexpr Tile kChainTiles[] = {{4, 1}, {3, 1}, {2, 1}};
 constexpr int64_t kMostColumns = 128;
 
 /// One convolution's pixels in a stage, and its weights.
@@ -67,17 +69,19 @@ struct Schedule {
 };
 
 double estimate(const Schedule& schedule, const Tile& tile, const Step& step, const Target& target) {
-  constexpr double kCyclesPerPatchPixel = 2.5;
-  // The other warpgroups hide the rest of one's epilogue.
-  constexpr double kEpilogueCycles = 200;
-  const auto cycles = [&](const Patch& patch) {
-    return patch.group.product_cycles(patch.conv.geometry.taps() * patch.pixel_bytes) +
-           patch.pixels() * kCyclesPerPatchPixel + kEpilogueCycles / tile.warpgroups;
+  TileWork work;
+  const auto add = [&](const Patch& patch) {
+    work.tensor_cycles += patch.group.product_cycles(patch.conv.geometry.taps() * patch.pixel_bytes);
+    work.loaded_bytes += patch.pixels() * patch.pixel_bytes;
+    work.loaded_pixels += patch.pixels();
+    work.add_epilogues(patch.conv, patch.group, patch.term_bytes);
   };
   const Patch& main = schedule.main;
-  const double rounds = ceil_div(main.group.image_tiles(main.conv, step.max_batch), target.multiprocessors);
-  return microseconds_for(rounds * (cycles(main) + (schedule.shortcut ? cycles(*schedule.shortcut) : 0)),
-                          step, target);
+  add(main);
+  if (schedule.shortcut) add(*schedule.shortcut);
+  return hopper::estimate(
+      work, {.tiles = main.group.image_tiles(main.conv, step.max_batch), .teams = tile.warpgroups}, step,
+      target);
 }
 
 std::optional<Offer> offer(const Step& step, const Tile& tile, const Target& target) {
@@ -86,6 +90,9 @@ std::optional<Offer> offer(const Step& step, const Tile& tile, const Target& tar
   if (std::ranges::any_of(step.all_parts(), [](const Step& part) { return passes_of(part) > 1; }))
     return std::nullopt;
   const Schedule schedule(step, tile);
+  // Its one buffer would keep each tile waiting for its skip.
+  if (tile.row_blocks > 1 && schedule.main.conv.has_skip && schedule.main.group.buffers == 1)
+    return std::nullopt;
   if (!schedule.main.is_possible() || (schedule.shortcut && !schedule.shortcut->is_possible()) ||
       schedule.main.conv.geometry.taps() == 1 || schedule.stages <= 0 ||
       tile.warpgroups * tile.row_blocks * schedule.main.group.columns > kMostAccumulators)
@@ -149,14 +156,13 @@ Kernel make(const Step& step, const Tile& tile) {
 }  // namespace
 
 void add_patch_conv_tactics(Table& table, const Target& target) {
-  for (const Takes takes : {Takes::kBoth, Takes::kChains}) {
-    for (const Tile& tile : kTiles) {
-      table.add({fmt::format("{}patch_{}x{}", takes == Takes::kChains ? "two_" : "", tile.warpgroups,
-                             tile.row_blocks * kMmaRows),
-                 [=](const Step& step) { return offer(step, tile, target); },
-                 [=](const Step& step) { return make(step, tile); }, takes});
-    }
-  }
+  const auto add = [&](std::string_view prefix, const Tile& tile, Takes takes) {
+    table.add({fmt::format("{}patch_{}x{}", prefix, tile.warpgroups, tile.row_blocks * kMmaRows),
+               [=](const Step& step) { return offer(step, tile, target); },
+               [=](const Step& step) { return make(step, tile); }, takes});
+  };
+  for (const Tile& tile : kTiles) add("", tile, Takes::kBoth);
+  for (const Tile& tile : kChainTiles) add("two_", tile, Takes::kChains);
 }
 
 }  // namespace kiln::cuda
