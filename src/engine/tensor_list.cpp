@@ -2,10 +2,12 @@
 
 #include <ranges>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "engine/file_usage.h"
 #include "engine/int8_storage.h"
 #include "engine/views.h"
+#include "graph/ops/elementwise.h"
 #include "graph/ops/quantization.h"
 
 namespace kiln {
@@ -16,10 +18,8 @@ void add_name(LayerTensor& tensor, const std::string& name) {
     tensor.source_names.push_back(name);
 }
 
-/// For a result that is not the last or only one of its layer in the engine, which would answer to the names.
-void add_layer_names(LayerTensor& tensor, const std::string& layer, const std::vector<std::string>& sources) {
-  add_name(tensor, layer);
-  for (const std::string& source : sources) add_name(tensor, source);
+bool is_merged_layer(const PlannedNetwork& planned, const Node& node) {
+  return is_view(node.op) && planned.merged_layers.contains(node.inputs[0]);
 }
 
 /// By ValueId; only those of inputs and of the nodes' outputs are filled in.
@@ -36,7 +36,6 @@ std::vector<LayerTensor> describe_values(const PlannedNetwork& planned, const Gr
       if (is_copy) continue;
       LayerTensor& tensor = tensors[result.value] = planned.describe(result, planned.plan.max_batch);
       tensor.is_fused = result.buffer < 0;
-      if (tensor.is_fused) add_layer_names(tensor, part.name, part.source_layers);
     }
   }
   for (const Node& node : graph.nodes) {
@@ -51,10 +50,7 @@ std::vector<LayerTensor> describe_values(const PlannedNetwork& planned, const Gr
       tensor.layer = viewed.layer;
     }
     // The node is no layer of the engine, so its result answers to its name.
-    if (value.name.empty()) continue;
-    add_name(tensor, node.name);
-    const bool is_merged = tensor.layer && planned.merged_layers.contains(node.inputs[0]);
-    if (is_merged) add_layer_names(tensor, node.name, node.source_layers);
+    if (!value.name.empty() && !is_merged_layer(planned, node)) add_name(tensor, node.name);
   }
   return tensors;
 }
@@ -104,6 +100,23 @@ void add_fused(std::vector<LayerTensor>& tensors, const Plan& plan, const Graph&
   }
 }
 
+/// A layer's name stands for the result of the step that does it. That is the wrong tensor for the earlier
+/// parts of a chain and for merged convolutions, so theirs get the names that no tensor has.
+void add_layer_names(std::vector<LayerTensor>& tensors, const PlannedNetwork& planned, const Graph& graph) {
+  std::unordered_set<std::string> taken;
+  for (const LayerTensor& tensor : tensors) taken.insert(tensor.name);
+  auto tensor = tensors.begin() + std::ssize(graph.inputs);
+  for (const Node& node : graph.nodes) {
+    LayerTensor& result = *tensor++;
+    const bool is_named = !graph.values[node.outputs[0]].name.empty();
+    if (!is_named || node.op.as<Cast>() != nullptr || !(result.is_fused || is_merged_layer(planned, node)))
+      continue;
+    for (const std::string& layer : node.source_layers) {
+      if (!taken.contains(layer)) add_name(result, layer);
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<LayerTensor> list_tensors(const PlannedNetwork& planned, const Graph& stored) {
@@ -118,6 +131,7 @@ std::vector<LayerTensor> list_tensors(const PlannedNetwork& planned, const Graph
   const auto kept = std::ssize(tensors);
   add_fused(tensors, planned.plan, stored);
   std::reverse(tensors.begin() + kept, tensors.end());
+  add_layer_names(tensors, planned, graph);
   return tensors;
 }
 

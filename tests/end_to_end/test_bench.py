@@ -15,7 +15,7 @@ QUICK = ["--seconds", 0.05, "--threads", 1]
 
 @pytest.fixture
 def engine(kiln, tmp_path, target):
-    """3x20x28 to 8x10x14 by a 3x3 convolution, then to 5x10x14 by a 1x1."""
+    """3x20x28 to 8x10x14 by a 3x3 convolution, then to 5x10x14 by a 1x1: maybe one chain."""
     return kiln.build([write_small_network(tmp_path / "small.onnx")], target, "--batch", 4)
 
 
@@ -53,7 +53,8 @@ def test_profile_gives_rates_at_the_measured_batch(kiln, bench):
     layers = kiln.json(*bench, "--profile")["layers"]
     operations = [layer["tflops"] * 1e9 * layer["ms"] for layer in layers if layer["tflops"] > 0]
     pixels = 2 * 10 * 14
-    assert operations == pytest.approx([2 * pixels * 8 * 3 * 3 * 3, 2 * pixels * 5 * 8])
+    apart = [2 * pixels * 8 * 3 * 3 * 3, 2 * pixels * 5 * 8]
+    assert operations == pytest.approx(apart if len(operations) > 1 else [sum(apart)])
     total = sum(layer["ms"] for layer in layers)
     for layer in layers:
         assert layer["share"] == pytest.approx(layer["ms"] / total)
@@ -65,7 +66,8 @@ def test_profile_gives_rates_at_the_measured_batch(kiln, bench):
 def test_profile_shows_the_shapes_beside_the_times(kiln, bench):
     text = kiln.call(*bench, "--profile").stdout
     assert re.match(r"Layer +Operation +Inputs +Outputs +Tactic +ms +Share +TFLOP/s +GB/s\n", text)
-    assert re.search(r"Conv 1x1 +2x8x10x14 +2x5x10x14 +\S+ +[\d.]+ +[\d.]+%", text)
+    last = r"(  Conv 1x1 +2x8x10x14|, Conv 1x1 +2x3x20x28)"
+    assert re.search(last + r" +2x5x10x14 +\S+ +[\d.]+ +[\d.]+%", text)
 
 
 def test_trace_lays_the_layers_end_to_end(kiln, bench, tmp_path):

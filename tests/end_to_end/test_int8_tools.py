@@ -203,8 +203,10 @@ def test_inspect_shows_scales_shares_and_whose_weights_they_are(kiln, build, dev
     engine = build(Target(device, "int8"))
     report = kiln.json("inspect", engine)
     assert report["multiply_adds_by_precision"] == {"int8": FIRST.size + SECOND.size}
-    for layer, tensor in [("first", "x"), ("second", "hidden")]:
-        (data,) = by_name(report["layers"])[layer]["inputs"]
+    # On a GPU the two layers may be one chain.
+    (x,) = next(layer for layer in report["layers"] if layer["multiply_adds"])["inputs"]
+    hidden, raw = kiln.json("inspect", engine, "--tensor", "hidden", "--tensor", "raw")["tensors"]
+    for data, tensor in [(x, "x"), (hidden, "hidden")]:
         assert (data["type"], data["scale"], data["zero_point"]) == ("int8", SCALES[tensor], 0)
     weights = {
         item["layer"]: item["bytes"] for item in report["weights"] if len(item["shape"]) == 4
@@ -214,10 +216,9 @@ def test_inspect_shows_scales_shares_and_whose_weights_they_are(kiln, build, dev
     assert sum(item["bytes"] for item in report["weights"]) == report["file_parts"]["weights"]
     assert sum(report["file_parts"].values()) == engine.stat().st_size
 
-    hidden, raw = kiln.json("inspect", engine, "--tensor", "hidden", "--tensor", "raw")["tensors"]
-    assert (hidden["scale"], raw["fused"], "scale" in raw) == (SCALES["hidden"], True, False)
+    assert (raw["fused"], "scale" in raw) == (True, False)
     text = kiln.call("inspect", engine).stdout
-    assert "0.0625" in text
+    assert str(SCALES["x"]) in text
     assert "(100.0% int8)" in text
 
 

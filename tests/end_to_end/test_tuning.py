@@ -41,9 +41,13 @@ def test_one_cache_gives_one_engine_with_the_same_results(kiln, target):
     assert (kiln.folder / "timing.json").read_bytes() == written
     assert "timing_hash" in kiln.json("inspect", tuned)["recipe"]
 
-    for entry in read_cache(kiln)[1].values():
+    problems = read_cache(kiln)[1]
+    chains = " ".join(
+        problem for problem in problems if "apart" in problems[problem]["microseconds"]
+    )
+    for problem, entry in problems.items():
         times = entry["microseconds"]
-        assert len(times) > 1
+        assert len(times) > 1 or problem in chains
         assert times[entry["tactic"]] <= 1.01 * min(times.values())
     inputs = {"data": random_array(1, *DEMO_INPUT_SHAPE)}
     expected = kiln.run(kiln.build(DEMO, target), inputs, target)
@@ -52,12 +56,24 @@ def test_one_cache_gives_one_engine_with_the_same_results(kiln, target):
 
 
 def test_the_cache_decides(kiln, target):
-    before = tactics(kiln, kiln.build(DEMO, target, "--tune", *CACHE))
+    kiln.build(DEMO, target, "--tune", *CACHE)
     cache, problems = read_cache(kiln)
-    entry = next(iter(problems.values()))
+
+    def tactics_from_cache():
+        (kiln.folder / "timing.json").write_text(json.dumps(cache))
+        return tactics(kiln, kiln.build(DEMO, target, *CACHE))
+
+    for entry in problems.values():
+        if "apart" in entry["microseconds"]:
+            entry["tactic"] = "apart"
+    before = tactics_from_cache()
+    entry = next(
+        entry
+        for entry in problems.values()
+        if entry["tactic"] != "apart" and len(entry["microseconds"]) > 1
+    )
     entry["tactic"] = next(name for name in entry["microseconds"] if name != entry["tactic"])
-    (kiln.folder / "timing.json").write_text(json.dumps(cache))
-    after = tactics(kiln, kiln.build(DEMO, target, *CACHE))
+    after = tactics_from_cache()
     assert {after[name] for name in before if after[name] != before[name]} == {entry["tactic"]}
 
 
