@@ -59,6 +59,32 @@ Replacement decompose(Rewriter& graph, const Node& node) {
   return node.op.decompose(graph, node.inputs);
 }
 
+Replacement unfold_patches(Rewriter& graph, const Node& node) {
+  constexpr int64_t kShortestSide = 4;
+  constexpr int64_t kMostChannels = 4;
+  const auto* conv = node.op.as<Conv>();
+  if (conv == nullptr || conv->group != 1) return std::nullopt;
+  const Shape input = graph.shape_of(node.inputs[Conv::kData]);
+  const Shape weights = graph.shape_of(node.inputs[Conv::kWeights]);
+  if (input.size() != 4 || input[1] > kMostChannels) return std::nullopt;
+  const Geometry geometry = conv->geometry(input, weights);
+  const WindowAxis& y = geometry.height();
+  const WindowAxis& x = geometry.width();
+  const auto cuts_into_patches = [](const WindowAxis& axis) {
+    return axis.kernel >= kShortestSide && axis.stride == axis.kernel && axis.dilation == 1 &&
+           axis.pad_before == 0 && axis.input == axis.output * axis.kernel;
+  };
+  if (!cuts_into_patches(y) || !cuts_into_patches(x)) return std::nullopt;
+  const int64_t terms = input[1] * geometry.taps();
+  ValueIds inputs = node.inputs;
+  ValueId& data = inputs[Conv::kData];
+  data = emit_reshape(graph, data, {input[0], input[1], y.output, y.kernel, x.output, x.kernel});
+  data = graph.emit(Transpose{{0, 1, 3, 5, 2, 4}}, {data});
+  data = emit_reshape(graph, data, {input[0], terms, y.output, x.output});
+  inputs[Conv::kWeights] = emit_reshape(graph, inputs[Conv::kWeights], {weights[0], terms, 1, 1});
+  return {{graph.emit(Conv{.epilogue = conv->epilogue}, inputs)}};
+}
+
 Replacement fuse_activation(Rewriter& graph, const Node& node) {
   const auto* unary = node.op.as<Unary>();
   const ValueId input = node.inputs[0];

@@ -38,9 +38,18 @@ constexpr Rule kLowering[] = {
     {"merge_roundings", rules::merge_roundings},
     {"round_padded_data", rules::round_padded_data},
     {"decompose", rules::decompose},
+    {"unfold_patches", rules::unfold_patches},
 };
 
 constexpr Rule kLeftoverQuantization[] = {{"decompose_quantization", rules::decompose_quantization}};
+
+constexpr Rule kAttention[] = {
+    {"merge_matrix_transpose", rules::merge_matrix_transpose},
+    {"remove_empty_row_guard", rules::remove_empty_row_guard},
+    {"put_weights_first", rules::put_weights_first},
+    {"remove_zero_mask", rules::remove_zero_mask},
+    {"scale_only_queries", rules::scale_only_queries},
+};
 
 constexpr Rule kFusion[] = {
     {"fuse_activation", rules::fuse_activation},   {"fuse_skip", rules::fuse_skip},
@@ -93,6 +102,7 @@ Graph lower(Graph graph, std::span<const Shape> input_shapes, bool keep_fp16) {
     dequantize_other_constants(graph);
     rewrite(graph, kLowering);
   }
+  rewrite(graph, kAttention);
   rewrite(graph, kFusion);
   return graph;
 }

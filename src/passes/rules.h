@@ -55,9 +55,23 @@ Replacement recognize_standardize(Rewriter& graph, const Node& node);
 /// A constant scale, and then a bias, go into the decomposed Standardize before them.
 Replacement fuse_scale_and_bias(Rewriter& graph, const Node& node);
 
+// attention.cpp
+/// A stack of matrices that is reshaped only to be transposed is transposed as it is.
+Replacement merge_matrix_transpose(Rewriter& graph, const Node& node);
+/// Where(IsNaN(weights), 0, weights) is there for queries with all keys masked, and goes if there are none.
+Replacement remove_empty_row_guard(Rewriter& graph, const Node& node);
+/// values * weights^T becomes (weights * values^T)^T.
+Replacement put_weights_first(Rewriter& graph, const Node& node);
+Replacement remove_zero_mask(Rewriter& graph, const Node& node);
+/// The factors on queries, keys and scores become one, on the queries and next to their product.
+Replacement scale_only_queries(Rewriter& graph, const Node& node);
+
 // fusion.cpp
 /// Leaves Quantize and Dequantize, which may yet meet.
 Replacement decompose(Rewriter& graph, const Node& node);
+/// A Conv that cuts a picture into patches becomes a 1x1 Conv, whose channels are a patch. Putting the
+/// picture's channels last would take the same copy, and leave too few of them for a fast kernel.
+Replacement unfold_patches(Rewriter& graph, const Node& node);
 /// An activation goes into the Conv or Binary before it.
 Replacement fuse_activation(Rewriter& graph, const Node& node);
 /// Conv + x becomes a Conv with a skip input.

@@ -100,6 +100,64 @@ TEST_F(Simplify, RecognisesLayerNormalization) {
   EXPECT_NE(simplified({normalized({3}, {2, 3})}), "Standardize");
 }
 
+TEST_F(Lower, UnfoldsPatchesThatTileAPicture) {
+  const auto patches = [&](int64_t stride, int64_t width) {
+    return lowered({conv(Conv{{.strides = {4, stride}}}, input({2, 3, 8, width}), {7, 3, 4, 5})});
+  };
+  EXPECT_EQ(patches(5, 15), "Reshape, Transpose, Reshape, Conv 1x1");
+  EXPECT_TRUE(patches(5, 16).starts_with("Conv 4x5"));
+  EXPECT_TRUE(patches(4, 13).starts_with("Conv 4x5"));
+}
+
+class Attention : public Pass {
+ protected:
+  ValueId swapped(ValueId from) { return add(Transpose{{0, 1, 3, 2}}, {from}); }
+  ValueId product(ValueId a, ValueId b) { return add(MatMul{}, {a, b}); }
+  ValueId scaled(ValueId from) { return binary(kMul, from, number(0.25F)); }
+  ValueId weights(ValueId scores) { return add(Softmax{}, {scores}); }
+  ValueId guarded(ValueId from) {
+    return add(Where{}, {unary({kNot}, binary(kEqual, from, from)), number(0), from});
+  }
+
+  const ValueId keys = input({2, 4, 3, 4});
+  const ValueId values = input({2, 4, 3, 6});
+};
+
+TEST_F(Attention, ScalesOnlyTheQueries) {
+  const std::string chain = "Transpose, Mul, MatMul, Softmax, MatMul";
+  EXPECT_EQ(lowered({product(weights(product(scaled(x), swapped(scaled(keys)))), values)}), chain);
+  EXPECT_EQ(lowered({product(weights(binary(kDiv, product(x, swapped(keys)), number(8))), values)}), chain);
+  EXPECT_EQ(lowered({weights(binary(kAdd, random({5, 3}), scaled(product(x, swapped(keys)))))}),
+            "Transpose, Mul, MatMul, Add, Softmax");
+  EXPECT_EQ(
+      lowered({weights(binary(kDiv, number(8), unary({kExp}, scaled(scaled(product(x, swapped(keys)))))))}),
+      "Transpose, MatMul, Mul, Mul + Exp, Div, Softmax");
+}
+
+TEST_F(Attention, PutsTheWeightsFirst) {
+  const ValueId rows = swapped(values);
+  EXPECT_EQ(lowered({product(rows, swapped(weights(product(x, swapped(keys)))))}),
+            "Transpose, Transpose, MatMul, Transpose, Softmax, MatMul, Transpose");
+}
+
+TEST_F(Attention, TransposesKeysWithoutReshapingThem) {
+  const auto restacked = [&](const Ints& stack) {
+    return add(Reshape{{2, 4, 4, 3}}, {add(Transpose{{0, 2, 1}}, {add(Reshape{stack}, {keys})})});
+  };
+  EXPECT_EQ(lowered({restacked({8, 3, 4})}), "Transpose");
+  EXPECT_EQ(lowered({restacked({8, 4, 3})}), "Reshape, Transpose, Reshape");
+}
+
+TEST_F(Attention, KeepsTheGuardOnlyIfAQueryMayHaveNoKey) {
+  constexpr float kHidden = -std::numeric_limits<float>::infinity();
+  const ValueId scores = product(x, swapped(keys));
+  const auto masked = [&](ValueId mask) { return lowered({guarded(weights(binary(kAdd, scores, mask)))}); };
+  EXPECT_EQ(masked(constant(floats({3}, {0, 0, 0}))), "Transpose, MatMul, Softmax");
+  EXPECT_EQ(masked(constant(floats({3}, {kHidden, 0, kHidden}))), "Transpose, MatMul, Add, Softmax");
+  EXPECT_TRUE(masked(constant(floats({5, 1}, {0, 0, kHidden, 0, 0}))).ends_with("Where"));
+  EXPECT_TRUE(masked(input({2, 1, 1, 3})).ends_with("Where"));
+}
+
 TEST_F(Lower, FusesTheScaleAndBiasOfALayerNormalization) {
   const auto scaled = [&](const Shape& shape) {
     return binary(kMul, random(shape), add(Standardize{}, {x}));
