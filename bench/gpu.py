@@ -67,7 +67,8 @@ class Benchmark:
             self.models[case.network] = model_of(case, self.folder, self.options.stock_folder)
 
         def start_peers(case: Case) -> None:
-            self.peers[case] = PeerProcess(case, self.models[case.network], self.peers_of(case))
+            model, timeout = self.models[case.network], self.options.peer_timeout
+            self.peers[case] = PeerProcess(case, model, self.peers_of(case), timeout)
             cleanup.callback(self.peers[case].close)
 
         jobs = self.options.jobs
@@ -119,6 +120,7 @@ class Benchmark:
             peer_row.record(peer, milliseconds)
         rows = {}
         for precision in self.precisions_of(case):
+            print(f"{case}: timing {precision}", file=sys.stderr, flush=True)
             row = rows[precision] = Row(str(case), dict(peer_row.times), case.batch)
             for runtime in [*self.variants, *self.other_runtimes()]:
                 try:
@@ -193,6 +195,7 @@ def parse_options() -> argparse.Namespace:
         default=os.cpu_count(),
         help="how many engines and peers compile at once; with 1, no peer tunes beside another",
     )
+    add("--peer-timeout", type=float, metavar="SECONDS", help="for compiling one case's peers")
     add("--tables", type=Path, metavar="FOLDER", help="keep the INT8 tables here, and reuse them")
     add(
         "--stock-folder",

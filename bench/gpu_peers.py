@@ -16,7 +16,6 @@ from typing import Any
 import onnx
 import torch
 from torch import Tensor
-from torch._inductor import config as inductor_config
 from torch.utils._pytree import tree_leaves
 
 import stock_models
@@ -55,7 +54,9 @@ class Network:
         if peer == "cudnn":
             has_relu = any(node.op_type == "Relu" for node in self.model.graph.node)
             return [self._module(fuse_relu) for fuse_relu in {False, has_relu}]
-        inductor_config.freezing = True
+        from torch._inductor import config  # Late, since it takes seconds.
+
+        config.freezing = True
         options = {"max_autotune": peer == "autotune"}
         return [torch.compile(self._module(fuse_relu=False), options=options, dynamic=False)]
 

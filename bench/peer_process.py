@@ -30,8 +30,8 @@ def _serve(parent: Connection, case: Case, model: Path, peers: list[str]) -> Non
 class PeerProcess:
     """If it fails, its traceback is on stderr and it has no times."""
 
-    def __init__(self, case: Case, model: Path, peers: list[str]) -> None:
-        """Return when the peers are ready to be timed."""
+    def __init__(self, case: Case, model: Path, peers: list[str], timeout: float | None) -> None:
+        """Return when the peers are ready to be timed, or give up after `timeout` seconds."""
         self.versions = ""
         self.runs_original = False
         context = multiprocessing.get_context("spawn")
@@ -39,6 +39,10 @@ class PeerProcess:
         self._process = context.Process(target=_serve, args=(theirs, case, model, peers))
         self._process.start()
         theirs.close()
+        if not self._connection.poll(timeout):
+            print(f"{case}: the peers were not ready in time", file=sys.stderr, flush=True)
+            self.close()
+            return
         with suppress(EOFError):
             self.versions, self.runs_original = self._connection.recv()
             print(f"{case}: the peers are ready", file=sys.stderr, flush=True)

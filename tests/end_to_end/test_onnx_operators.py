@@ -221,7 +221,9 @@ def test_a_spelled_out_gelu_joins_the_layer_before_it(kiln, tmp_path, target, dt
 
     file = model.save(tmp_path)
     engine = kiln.build([file], target)
-    assert kiln.call("inspect", engine).stdout.count("+ Gelu") == 3
+    # The three may be merged into one.
+    fused = [row for row in kiln.json("inspect", engine)["layers"] if "+ Gelu" in row["operation"]]
+    assert sum(row["multiply_adds"] for row in fused) == 3 * (2 * 5) * 16 * 8
     expected = onnxruntime_outputs(file, model.inputs)
     assert_outputs_match(kiln.run(engine, model.inputs, target), expected, target.tolerance)
 

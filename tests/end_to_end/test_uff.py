@@ -78,7 +78,7 @@ def test_nhwc_network_plans_to_the_steps_of_its_nchw_twin(kiln, tmp_path, plan):
 
     channels_last = steps("N+C")
     assert channels_last == steps("NC+")
-    operations = [operation for operation, _, _ in channels_last]
+    operations = [part for operation, _, _ in channels_last for part in operation.split(", ")]
     assert operations.count("Conv 3x3 + skip + Relu") == 2
     assert {"Add", "Relu", "Pad", "BatchNorm"}.isdisjoint(operations)
 
