@@ -48,6 +48,10 @@ struct BuildOptions {
   std::filesystem::path timing_cache;
   /// The scales for Precision::kInt8: a table from calibrate(), TensorRT or TAO. See kiln/calibrate.h.
   std::filesystem::path calibration_table;
+  /// Lets FP32 convolutions round their operands to 11 bits, for the tensor cores of sm_80 and later.
+  bool tf32 = false;
+  /// An older architecture such as "sm_86". The GPU then runs the kernels that one would, within its limits.
+  std::string kernels_of;
 };
 
 /// Turns a model into an engine. The same files and options give the same bytes.

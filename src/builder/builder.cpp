@@ -36,8 +36,12 @@ std::filesystem::path timing_cache_path(const BuildOptions& options) {
   return cache_folder() / "timing.json";
 }
 
-Engine plan_and_compile(EngineContents contents, json recipe, const Device& device,
-                        const BuildOptions& options) {
+Engine plan_and_compile(EngineContents contents, json recipe, Device device, const BuildOptions& options) {
+  contents.target.allows_tf32 = device.target.allows_tf32 = options.tf32;
+  if (options.tf32 && !device.target.uses_tf32()) {
+    log_note("{} has no TF32, so FP32 stays FP32 there; GPUs from sm_80 on have it",
+             device.target.gpu ? device.target.full_name() : "a CPU");
+  }
   if (options.workspace_bytes.value_or(0) < 0) fail(Fault::kCaller, "the workspace cannot be negative");
   contents.workspace_limit = options.workspace_bytes;
   if (options.tune || !options.timing_cache.empty())
@@ -82,7 +86,7 @@ class Build {
   /// `measuring` is null without sample data.
   Build(const ModelFiles& files, const BuildOptions& options, const CalibrationOptions* measuring)
       : subject_(files.model.string()),
-        device_(find_build_device(options.device)),
+        device_(with_kernels_of(find_build_device(options.device), options.kernels_of)),
         options_(options),
         measuring_(measuring) {
     if (measuring != nullptr) check_calibration_options(*measuring, files, options);
@@ -106,7 +110,9 @@ class Build {
   }
 
   Build(ImportedModel model, const BuildOptions& options, std::optional<Calibration> table)
-      : device_(find_build_device(options.device)), options_(options), calibration_(std::move(table)) {
+      : device_(with_kernels_of(find_build_device(options.device), options.kernels_of)),
+        options_(options),
+        calibration_(std::move(table)) {
     start(std::move(model));
   }
 

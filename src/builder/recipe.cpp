@@ -23,8 +23,10 @@ constexpr Ingredient kOptions[] = {{"precision", "the precision"},
                                    {"outputs", "the outputs"},
                                    {"io", "the format of inputs and outputs"},
                                    {"random_weights", "the use of random weights"},
+                                   {"tf32", "the use of TF32"},
                                    {"workspace", "the workspace limit"}};
 constexpr Ingredient kMaker[] = {{"target", "the device"},
+                                 {"kernels_of", "the architecture whose kernels are used"},
                                  {"multiprocessors", "the number of multiprocessors"},
                                  {"nvrtc", "the release of NVRTC"},
                                  {"tensorkiln", "the release of Tensorkiln"}};
@@ -94,6 +96,7 @@ json network_recipe(const ImportedModel& model, const BuildOptions& options,
   for (const auto& [layer, precision] : options.layer_precisions)
     recipe["layer_precisions"][layer] = name_of(precision);
   if (options.workspace_bytes) recipe["workspace"] = *options.workspace_bytes;
+  if (options.tf32) recipe["tf32"] = true;
   return recipe;
 }
 
@@ -107,6 +110,7 @@ void add_maker(json& recipe, const Target& target) {
   recipe["target"] = target.name();
   if (!target.gpu) return;
   recipe["multiprocessors"] = target.gpu->multiprocessors;
+  if (target.gpu->kernels_of > 0) recipe["kernels_of"] = fmt::format("sm_{}", target.gpu->kernels_of);
   recipe["nvrtc"] = cuda::compiler_version();
 }
 

@@ -30,6 +30,11 @@ std::optional<Device> find_present_device(std::string_view name) {
 
 std::string Target::name() const { return gpu ? fmt::format("sm_{}", gpu->architecture) : "cpu"; }
 
+std::string Target::full_name() const {
+  return name() + (gpu && gpu->kernels_of > 0 ? fmt::format(" as sm_{}", gpu->kernels_of) : "") +
+         (uses_tf32() ? " with TF32" : "");
+}
+
 Device find_build_device(const std::string& name) {
   if (name == "auto") {
     if (!cuda::has_driver()) return {};
@@ -50,14 +55,29 @@ Device find_build_device(const std::string& name) {
        name);
 }
 
+Device with_kernels_of(Device device, const std::string& architecture) {
+  if (architecture.empty()) return device;
+  const std::optional<int> number = number_after("sm_", architecture);
+  if (!number) fail(Fault::kCaller, "--kernels-of: '{}' is not an architecture such as sm_86", architecture);
+  if (!device.target.gpu) fail(Fault::kCaller, "--kernels-of is for a GPU, and this build is for the CPU");
+  device.target.gpu =
+      with_subject("--kernels-of", [&] { return cuda::with_kernels_of(*device.target.gpu, *number); });
+  return device;
+}
+
 Device find_run_device(const std::string& name, const Target& built_for) {
-  if (name == "auto") return built_for.gpu ? gpu(0) : Device();
-  if (const std::optional<Device> device = find_present_device(name)) return *device;
-  fail(Fault::kCaller, "'{}' is not a device to run on; use auto, cpu, cuda or cuda:N", name);
+  std::optional<Device> device = find_present_device(name != "auto" ? name : built_for.gpu ? "cuda" : "cpu");
+  if (!device) fail(Fault::kCaller, "'{}' is not a device to run on; use auto, cpu, cuda or cuda:N", name);
+  Target& target = device->target;
+  target.allows_tf32 = built_for.allows_tf32;
+  if (target.gpu && target.name() == built_for.name()) target.gpu->kernels_of = built_for.gpu->kernels_of;
+  return *device;
 }
 
 std::unique_ptr<Backend> create_backend(const Device& device) {
-  return device.target.gpu ? cuda::create_backend(*device.target.gpu, device.ordinal) : cpu::create_backend();
+  const Target& target = device.target;
+  return target.gpu ? cuda::create_backend(*target.gpu, device.ordinal, target.uses_tf32())
+                    : cpu::create_backend();
 }
 
 }  // namespace kiln

@@ -63,6 +63,7 @@ json describe(const EngineContents& contents, DataSection& data) {
   if (contents.target.gpu) {
     target["architecture"] = contents.target.gpu->architecture;
     target["multiprocessors"] = contents.target.gpu->multiprocessors;
+    if (contents.target.gpu->kernels_of > 0) target["kernels_of"] = contents.target.gpu->kernels_of;
   }
   json plan = {{"target", target},
                {"compiler", contents.compiler},
@@ -73,6 +74,7 @@ json describe(const EngineContents& contents, DataSection& data) {
                       {"input_shapes", contents.input_shapes},
                       {"plans", json::array({std::move(plan)})}};
   if (contents.workspace_limit) description["workspace_limit"] = *contents.workspace_limit;
+  if (contents.target.allows_tf32) description["tf32"] = true;
   return description;
 }
 
@@ -186,11 +188,14 @@ EngineContents parse(const FileContents& file) {
   for (const Shape& shape : contents.input_shapes) element_count(shape);
   if (const auto limit = description.find("workspace_limit"); limit != description.end())
     contents.workspace_limit = to_integer<int64_t>(*limit);
+  contents.target.allows_tf32 = description.value("tf32", false);
   if (description.at("plans").empty()) return contents;
   const json& plan = description.at("plans").at(0);
   if (const json& target = plan.at("target"); target.at("device") == "cuda") {
     contents.target.gpu = {to_integer<int>(target.at("architecture")),
                            std::max(1, to_integer<int>(target.at("multiprocessors")))};
+    if (const auto older = target.find("kernels_of"); older != target.end())
+      contents.target.gpu->kernels_of = to_integer<int>(*older);
   }
   plan.at("compiler").get_to(contents.compiler);
   plan.at("tactics").get_to(contents.tactics);

@@ -106,8 +106,8 @@ std::shared_ptr<const LoadedNetwork> EngineState::load_on(const Device& device,
   const bool is_loadable = !device.target.gpu || cuda::driver_loads(contents_.compiler);
   if (device.target.gpu && !(fits && is_loadable)) cuda::require_usable_compiler();
   if (!fits) {
-    log_note("the engine was built for {}; planning it for {}{}", contents_.target.name(),
-             device.target.name(), reason);
+    log_note("the engine was built for {}; planning it for {}{}", contents_.target.full_name(),
+             device.target.full_name(), reason);
   }
   const std::unique_ptr<Backend> backend =
       create_backend({fits ? contents_.target : device.target, device.ordinal});

@@ -18,7 +18,7 @@ constexpr std::array<std::string_view, kPartCount> kPartNames = {
 using PartSizes = std::array<int64_t, kPartCount>;
 
 Part part_of_member(const std::string& key) {
-  if (key == "recipe" || key == "workspace_limit") return kRecipe;
+  if (key == "recipe" || key == "workspace_limit" || key == "tf32") return kRecipe;
   if (key == "graph" || key == "input_shapes") return kGraph;
   return key == "plans" ? kPlan : kOther;
 }

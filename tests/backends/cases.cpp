@@ -58,64 +58,6 @@ Case everywhere(std::string name, const Op& op) {
           }};
 }
 
-std::vector<Case> convolution_cases() {
-  return {
-      conv("pointwise", {3, 64, 9, 15}, {256, 64, 1, 1}, {.epilogue = {{kRelu}}}),
-      conv("pointwise_odd_channels", {2, 19, 5, 13}, {255, 19, 1, 1}, {}),
-      conv("pointwise_one_pixel", {1, 70, 1, 1}, {5, 70, 1, 1}, {.epilogue = {{kSigmoid}}}),
-      conv("pointwise_strided", {2, 40, 11, 9}, {72, 40, 1, 1}, {{.strides = {2, 2}}}),
-      conv("pointwise_deep", {1, 1100, 3, 5}, {40, 1100, 1, 1}, {}),
-      conv("pointwise_many_tiles", {3, 8, 181, 127}, {8, 8, 1, 1}, {}),
-      conv("channels_short_of_a_tile", {2, 96, 7, 10}, {136, 96, 3, 3}, {kSame3, 1, {{kSilu}}}),
-      conv("narrow", {2, 32, 19, 17}, {64, 32, 3, 3}, {kSame3, 1, {kLeaky}}),
-      conv("narrow_odd_channels", {2, 12, 17, 9}, {20, 12, 3, 3}, {kSame3, 1, {{kMish}}}),
-      conv("narrow_five_by_five", {1, 24, 20, 13}, {16, 24, 5, 5}, {{.pads = {2, 1, 0, 3}}}),
-      conv("narrow_96_outputs", {1, 64, 11, 18}, {88, 64, 3, 3}, {kSame3}),
-      conv("strided", {2, 24, 15, 14}, {48, 24, 3, 3}, {kSame3Stride2, 1, {{kHardSwish}}}),
-      conv("uneven_window", {2, 16, 13, 12}, {24, 16, 2, 3}, {{{1, 3}, {2, 1}, {0, 2, 1, 0}}}),
-      conv("dilated", {1, 16, 14, 14}, {16, 16, 3, 3}, {{.dilations = {3, 3}, .pads = {3, 3, 3, 3}}}),
-      conv("huge_stride", {1, 8, 33, 33}, {8, 8, 3, 3}, {{.strides = {10, 10}}}),
-      conv("padding_beyond_the_window", {1, 8, 3, 3}, {8, 8, 1, 1}, {{.pads = {2, 2, 2, 2}}}),
-      conv("first_seven_by_seven", {2, 3, 37, 45}, {64, 3, 7, 7},
-           {{.strides = {2, 2}, .pads = {3, 3, 3, 3}}, 1, {{kRelu}}}),
-      conv("first_three_by_three", {2, 3, 33, 21}, {32, 3, 3, 3}, {kSame3, 1, {kLeaky}}),
-      conv("first_strided_uneven_padding", {3, 3, 18, 32}, {20, 3, 3, 3},
-           {{.strides = {2, 2}, .pads = {0, 0, 1, 1}}}),
-      conv("first_grey_wide_filter", {1, 1, 24, 30}, {8, 1, 9, 9}, {{.pads = {4, 4, 4, 4}}}),
-      conv("first_many_tiles", {5, 1, 200, 210}, {8, 1, 2, 2}, {}),
-      conv("first_patches", {2, 3, 32, 48}, {40, 3, 16, 16}, {{.strides = {16, 16}}}),
-      conv("depthwise", {2, 32, 13, 18}, {32, 1, 3, 3}, {kSame3, 32, {kRelu6}}),
-      conv("depthwise_strided_odd_channels", {2, 19, 15, 10}, {19, 1, 3, 3}, {kSame3Stride2, 19}),
-      conv("depthwise_five_by_five", {1, 24, 7, 9}, {24, 1, 5, 5}, {{.pads = {2, 2, 2, 2}}, 24}),
-      conv("depthwise_dilated", {1, 8, 11, 12}, {8, 1, 3, 2}, {{{1, 2}, {2, 3}, {2, 0, 1, 1}}, 8}),
-      conv("depthwise_multiplier", {2, 6, 7, 7}, {12, 1, 3, 3}, {kSame3, 6}),
-      conv("grouped", {2, 128, 7, 6}, {128, 32, 3, 3}, {kSame3, 4, {{kRelu}}}),
-      conv("grouped_narrow", {2, 96, 7, 6}, {96, 4, 3, 3}, {kSame3, 24}),
-      conv("grouped_odd_channels", {2, 15, 6, 6}, {21, 5, 3, 3}, {kSame3Stride2, 3}),
-      conv("one_dimension", {2, 10, 23}, {12, 10, 5}, {{{2}, {}, {2, 1}}}),
-      conv("three_dimensions", {2, 4, 5, 6, 7}, {6, 4, 3, 2, 3}, {{.pads = {1, 0, 1, 1, 1, 0}}}),
-      residual("skip_then_relu", {3, 64, 10, 9}, {136, 64, 1, 1}, {.epilogue = {{}, {kRelu}}}),
-      residual("leaky_then_skip", {2, 32, 18, 9}, {60, 32, 3, 3}, {kSame3, 1, {kLeaky}}),
-      residual("narrow_skip_many_tiles", {2, 8, 190, 200}, {8, 8, 1, 2}, {{.pads = {0, 1, 0, 0}}}),
-      residual("depthwise_skip", {2, 20, 6, 7}, {20, 1, 3, 3}, {kSame3, 20, {{kRelu}, kLeaky}}),
-      {"weights_as_input",
-       [](Writer g) {
-         g.output(g.add(Conv{kSame3}, {g.input({2, 5, 6, 6}), g.input({7, 5, 3, 3})}));
-       }},
-      {"transposed",
-       [](Writer g) {
-         const ValueId x = features(g, {2, 12, 5, 6});
-         g.output(g.conv(ConvTranspose{kSame3Stride2, 2, {1, 0}}, x, {12, 5, 3, 3}));
-         g.output(g.conv(ConvTranspose{{.strides = {2, 2}}}, x, {12, 16, 2, 2}));
-       }},
-      {"linear",
-       [](Writer g) {
-         const ValueId x = g.add(Linear{}, {g.input({3, 5, 33}), g.random({70, 33}, 0.3F), g.random({70})});
-         g.output(g.add(Linear{}, {g.add(Unary{{kGelu}}, {x}), g.random({9, 70}, 0.2F)}));
-       }},
-  };
-}
-
 void write_activations(Writer g) {
   const ValueId x = g.add(Binary{BinaryFunction::kMul}, {g.input({2, 37}), g.constant(floats({}, {12}))});
   const ValueId positive = g.add(Unary{{kAbs}}, {x});
@@ -283,14 +225,74 @@ std::vector<Case> other_cases() {
 
 }  // namespace
 
+std::vector<Case> convolution_cases() {
+  return {
+      conv("pointwise", {3, 64, 9, 15}, {256, 64, 1, 1}, {.epilogue = {{kRelu}}}),
+      conv("pointwise_odd_channels", {2, 19, 5, 13}, {255, 19, 1, 1}, {}),
+      conv("pointwise_one_pixel", {1, 70, 1, 1}, {5, 70, 1, 1}, {.epilogue = {{kSigmoid}}}),
+      conv("pointwise_strided", {2, 40, 11, 9}, {72, 40, 1, 1}, {{.strides = {2, 2}}}),
+      conv("pointwise_deep", {1, 1100, 3, 5}, {40, 1100, 1, 1}, {}),
+      conv("pointwise_many_tiles", {3, 8, 181, 127}, {8, 8, 1, 1}, {}),
+      conv("channels_short_of_a_tile", {2, 96, 7, 10}, {136, 96, 3, 3}, {kSame3, 1, {{kSilu}}}),
+      conv("narrow", {2, 32, 19, 17}, {64, 32, 3, 3}, {kSame3, 1, {kLeaky}}),
+      conv("narrow_odd_channels", {2, 12, 17, 9}, {20, 12, 3, 3}, {kSame3, 1, {{kMish}}}),
+      conv("narrow_five_by_five", {1, 24, 20, 13}, {16, 24, 5, 5}, {{.pads = {2, 1, 0, 3}}}),
+      conv("narrow_96_outputs", {1, 64, 11, 18}, {88, 64, 3, 3}, {kSame3}),
+      conv("strided", {2, 24, 15, 14}, {48, 24, 3, 3}, {kSame3Stride2, 1, {{kHardSwish}}}),
+      conv("uneven_window", {2, 16, 13, 12}, {24, 16, 2, 3}, {{{1, 3}, {2, 1}, {0, 2, 1, 0}}}),
+      conv("dilated", {1, 16, 14, 14}, {16, 16, 3, 3}, {{.dilations = {3, 3}, .pads = {3, 3, 3, 3}}}),
+      conv("huge_stride", {1, 8, 33, 33}, {8, 8, 3, 3}, {{.strides = {10, 10}}}),
+      conv("padding_beyond_the_window", {1, 8, 3, 3}, {8, 8, 1, 1}, {{.pads = {2, 2, 2, 2}}}),
+      conv("first_seven_by_seven", {2, 3, 37, 45}, {64, 3, 7, 7},
+           {{.strides = {2, 2}, .pads = {3, 3, 3, 3}}, 1, {{kRelu}}}),
+      conv("first_three_by_three", {2, 3, 33, 21}, {32, 3, 3, 3}, {kSame3, 1, {kLeaky}}),
+      conv("first_strided_uneven_padding", {3, 3, 18, 32}, {20, 3, 3, 3},
+           {{.strides = {2, 2}, .pads = {0, 0, 1, 1}}}),
+      conv("first_grey_wide_filter", {1, 1, 24, 30}, {8, 1, 9, 9}, {{.pads = {4, 4, 4, 4}}}),
+      conv("first_many_tiles", {5, 1, 200, 210}, {8, 1, 2, 2}, {}),
+      conv("first_patches", {2, 3, 32, 48}, {40, 3, 16, 16}, {{.strides = {16, 16}}}),
+      conv("depthwise", {2, 32, 13, 18}, {32, 1, 3, 3}, {kSame3, 32, {kRelu6}}),
+      conv("depthwise_strided_odd_channels", {2, 19, 15, 10}, {19, 1, 3, 3}, {kSame3Stride2, 19}),
+      conv("depthwise_five_by_five", {1, 24, 7, 9}, {24, 1, 5, 5}, {{.pads = {2, 2, 2, 2}}, 24}),
+      conv("depthwise_dilated", {1, 8, 11, 12}, {8, 1, 3, 2}, {{{1, 2}, {2, 3}, {2, 0, 1, 1}}, 8}),
+      conv("depthwise_multiplier", {2, 6, 7, 7}, {12, 1, 3, 3}, {kSame3, 6}),
+      conv("grouped", {2, 128, 7, 6}, {128, 32, 3, 3}, {kSame3, 4, {{kRelu}}}),
+      conv("grouped_narrow", {2, 96, 7, 6}, {96, 4, 3, 3}, {kSame3, 24}),
+      conv("grouped_odd_channels", {2, 15, 6, 6}, {21, 5, 3, 3}, {kSame3Stride2, 3}),
+      conv("one_dimension", {2, 10, 23}, {12, 10, 5}, {{{2}, {}, {2, 1}}}),
+      conv("three_dimensions", {2, 4, 5, 6, 7}, {6, 4, 3, 2, 3}, {{.pads = {1, 0, 1, 1, 1, 0}}}),
+      residual("skip_then_relu", {3, 64, 10, 9}, {136, 64, 1, 1}, {.epilogue = {{}, {kRelu}}}),
+      residual("leaky_then_skip", {2, 32, 18, 9}, {60, 32, 3, 3}, {kSame3, 1, {kLeaky}}),
+      residual("narrow_skip_many_tiles", {2, 8, 190, 200}, {8, 8, 1, 2}, {{.pads = {0, 1, 0, 0}}}),
+      residual("depthwise_skip", {2, 20, 6, 7}, {20, 1, 3, 3}, {kSame3, 20, {{kRelu}, kLeaky}}),
+      {"weights_as_input",
+       [](Writer g) {
+         g.output(g.add(Conv{kSame3}, {g.input({2, 5, 6, 6}), g.input({7, 5, 3, 3})}));
+       }},
+      {"transposed",
+       [](Writer g) {
+         const ValueId x = features(g, {2, 12, 5, 6});
+         g.output(g.conv(ConvTranspose{kSame3Stride2, 2, {1, 0}}, x, {12, 5, 3, 3}));
+         g.output(g.conv(ConvTranspose{{.strides = {2, 2}}}, x, {12, 16, 2, 2}));
+       }},
+      {"linear",
+       [](Writer g) {
+         const ValueId x = g.add(Linear{}, {g.input({3, 5, 33}), g.random({70, 33}, 0.3F), g.random({70})});
+         g.output(g.add(Linear{}, {g.add(Unary{{kGelu}}, {x}), g.random({9, 70}, 0.2F)}));
+       }},
+  };
+}
+
 const std::vector<Case>& tactic_cases() {
   static const std::vector<Case> kCases = [] {
     std::vector<Case> cases = convolution_cases();
     std::ranges::move(other_cases(), std::back_inserter(cases));
+    std::ranges::move(depthwise_cases(), std::back_inserter(cases));
     std::ranges::move(gathering_cases(), std::back_inserter(cases));
     std::ranges::move(int8_cases(), std::back_inserter(cases));
     std::ranges::move(ordering_cases(), std::back_inserter(cases));
     std::ranges::move(schedule_cases(), std::back_inserter(cases));
+    std::ranges::move(stem_cases(), std::back_inserter(cases));
     std::ranges::move(transformer_cases(), std::back_inserter(cases));
     return cases;
   }();

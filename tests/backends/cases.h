@@ -18,10 +18,13 @@ struct Case {
 inline void PrintTo(const Case& test_case, std::ostream* out) { *out << test_case.name; }
 
 const std::vector<Case>& tactic_cases();
+std::vector<Case> convolution_cases();
+std::vector<Case> depthwise_cases();
 std::vector<Case> gathering_cases();
 std::vector<Case> int8_cases();
 std::vector<Case> ordering_cases();
 std::vector<Case> schedule_cases();
+std::vector<Case> stem_cases();
 std::vector<Case> transformer_cases();
 
 }  // namespace kiln::test

@@ -15,6 +15,11 @@ namespace kiln::test {
 /// The reason why `action` cannot be done on this machine, or nothing.
 std::string obstacle(const std::function<void()>& action);
 
+/// Whether a tactic is one of the mma.sync convolutions.
+inline bool is_mma_conv(const std::string& tactic) {
+  return tactic != "mma_matmul" && (tactic.starts_with("mma_") || tactic.starts_with("quantize_mma_"));
+}
+
 /// Writes small graphs with seeded weights. An input's first axis is its largest batch.
 class GraphWriter {
  public:
@@ -42,9 +47,10 @@ class GraphWriter {
 
 /// Plans the graph once for each tactic that any step can take, and runs it at the largest batch and at
 /// batch 1, on different data and over an arena full of NaN. An output that is rounded to INT8 may be
-/// a step off here and there. Without `run` it only compiles.
+/// a step off here and there. Without `run` it only compiles. `tf32` says that the back end
+/// rounds FP32 operands, to as many bits as FP16 has.
 /// Returns the tactics that were tried.
 std::set<std::string> expect_tactics_match_reference(const Backend& backend, const GraphWriter& writer,
-                                                     bool fp16, bool run = true);
+                                                     bool fp16, bool run = true, bool tf32 = false);
 
 }  // namespace kiln::test

@@ -66,7 +66,7 @@ std::map<std::string, Plan> one_step_plans(const Backend& backend) {
 }
 
 TEST(TacticTable, EveryRowHasACase) {
-  for (const char* device : {"cpu", "sm_90"}) {
+  for (const char* device : {"cpu", "sm_80", "sm_90"}) {
     const std::unique_ptr<Backend> backend = create_backend(find_build_device(device));
     const std::map<std::string, Plan> plans = one_step_plans(*backend);
     for (const std::string& tactic : backend->tactic_names())
@@ -80,7 +80,10 @@ TEST_P(GpuKernels, CompileWithoutAGpu) {
   if (const std::string reason = obstacle(cuda::compiler_version); !reason.empty()) GTEST_SKIP() << reason;
   const std::unique_ptr<Backend> backend = create_backend(find_build_device(GetParam()));
   Plan all;
-  for (const auto& [tactic, plan] : one_step_plans(*backend)) all.steps.push_back(plan.steps[0]);
+  for (const auto& [tactic, plan] : one_step_plans(*backend)) {
+    // cuda/mma_test.cpp spreads those tiles over the cards.
+    if (!is_mma_conv(plan.steps[0].tactic)) all.steps.push_back(plan.steps[0]);
+  }
   EXPECT_EQ(backend->compile(all, {}).size(), all.steps.size());
 }
 

@@ -79,7 +79,9 @@ std::string math_function(std::string_view name) {
 }
 
 std::string spell(const Activation& activation, std::string_view operand, DataType stored) {
-  const bool may_be_rough = activation.function == UnaryFunction::kSilu && size_of(stored) < sizeof(float);
+  const bool may_be_rough =
+      (activation.function == UnaryFunction::kSilu || activation.function == UnaryFunction::kGelu) &&
+      size_of(stored) < sizeof(float);
   return fmt::format("{}{}({}, {{{}, {}}})", math_function(activation.name()),
                      may_be_rough ? "_for_fp16" : "", operand, spell(activation.alpha),
                      spell(activation.beta));
@@ -135,6 +137,12 @@ void KernelWriter::epilogue(const Epilogue& epilogue, bool has_skip, DataType st
 
 Kernel KernelWriter::finish(std::function<int64_t(int64_t)> tiles) const {
   Kernel kernel = write("__launch_bounds__(Config::kThreads)", false);
+  kernel.tiles = std::move(tiles);
+  return kernel;
+}
+
+Kernel KernelWriter::finish_resident(std::function<int64_t(int64_t)> tiles, int resident_blocks) const {
+  Kernel kernel = write(fmt::format("__launch_bounds__(Config::kThreads, {})", resident_blocks), false);
   kernel.tiles = std::move(tiles);
   return kernel;
 }

@@ -56,6 +56,8 @@ class KernelWriter {
 
   /// A kernel with a block for each tile.
   Kernel finish(std::function<int64_t(int64_t batch)> tiles) const;
+  /// The same, with few enough registers for so many blocks on a multiprocessor.
+  Kernel finish_resident(std::function<int64_t(int64_t batch)> tiles, int resident_blocks) const;
   /// Adds kWalk. Each block takes this many of its steps: by default, one for each thread.
   Kernel finish(const Walk& walk, int64_t steps_in_block = 0);
   /// A kernel that takes TensorMaps, and whose resident blocks share the tiles.

@@ -15,15 +15,27 @@ using Table = TacticTable<Kernel>;
 void add_gemm_conv_tactics(Table& table, const Target& target);
 void add_patch_conv_tactics(Table& table, const Target& target);
 void add_stem_conv_tactics(Table& table, const Target& target);
+void add_upsampled_conv_tactics(Table& table, const Target& target);
 
+/// The convolutions that run on mma.sync.
+struct MmaTypes {
+  bool fp16_and_int8 = false;
+  bool tf32 = false;
+};
+void add_mma_conv_tactics(Table& table, const Target& target, MmaTypes types);
+void add_mma_stem_tactics(Table& table, const Target& target, MmaTypes types);
+
+void add_depthwise_block_tactics(Table& table, const Target& target);
 void add_depthwise_conv_tactics(Table& table, const Target& target);
 void add_product_tactics(Table& table, const Target& target);
+void add_attention_tactics(Table& table, const Target& target);
 void add_elementwise_tactics(Table& table, const Target& target);
 void add_lookup_tactics(Table& table, const Target& target);
 void add_gathering_tactics(Table& table, const Target& target);
 void add_ordering_tactics(Table& table, const Target& target);
 void add_sampling_tactics(Table& table, const Target& target);
 void add_suppression_tactics(Table& table, const Target& target);
+void add_pool_tactics(Table& table, const Target& target);
 void add_reduction_tactics(Table& table, const Target& target);
 
 // The constants of every estimate are fitted to an H200, with bench/tactic_times.cpp.
@@ -47,6 +59,11 @@ inline double microseconds_for(double cycles, const Step& step, const Target& ta
 /// Whether a step that only picks elements of its input can move them as they are stored.
 inline bool keeps_quantization(const Step& step) {
   return step.inputs[0].quantization && step.inputs[0].quantization == step.outputs[0].quantization;
+}
+
+/// Whether some window sees nothing but padding.
+inline bool has_empty_window(const WindowAxis& axis) {
+  return axis.position(0, axis.kernel - 1) < 0 || axis.position(axis.output - 1, 0) >= axis.input;
 }
 
 /// A row for the one kernel of these operators, which takes any layout and is bound by memory.
