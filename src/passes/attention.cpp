@@ -38,7 +38,7 @@ bool is_row_softmax(const Rewriter& graph, const Node* node) {
   return normalize_axis(softmax->axis, rank) + 1 == rank;
 }
 
-/// A value as scores plus a mask. Either may have been scaled.
+/// A value as scores plus a mask.
 struct Masked {
   ValueId scores;
   std::optional<ValueId> mask;
@@ -124,6 +124,23 @@ bool is_all_zero(const Tensor& constant) {
   return constant && std::ranges::all_of(to_vector<float>(constant), [](float x) { return x == 0; });
 }
 
+/// The softmax, if `value` is Where(IsNaN(softmax), 0, softmax).
+Rewriter::Match<Softmax> match_guarded_softmax(const Rewriter& graph, ValueId value) {
+  const auto guard = graph.sole_producer<Where>(value);
+  if (!guard || !is_all_zero(graph.constant_of(guard.input(1)))) return {};
+  const ValueId weights = guard.input(2);
+  const auto softmax = graph.producer<Softmax>(weights);
+  const auto negation = graph.producer<Unary>(guard.input(0));
+  if (!softmax || !is_row_softmax(graph, softmax.node) || graph.type_of(weights) != graph.type_of(value) ||
+      !negation || negation->activation.function != UnaryFunction::kNot) {
+    return {};
+  }
+  const auto equal = graph.producer<Binary>(negation.input(0));
+  const bool tests_weights =
+      equal && equal->function == kEqual && equal.node->inputs == ValueIds{weights, weights};
+  return tests_weights ? softmax : Rewriter::Match<Softmax>();
+}
+
 }  // namespace
 
 Replacement merge_matrix_transpose(Rewriter& graph, const Node& node) {
@@ -141,24 +158,17 @@ Replacement merge_matrix_transpose(Rewriter& graph, const Node& node) {
   return {{graph.emit(whole, {stacking.input(0)})}};
 }
 
-Replacement remove_empty_row_guard(Rewriter& graph, const Node& node) {
-  if (node.op.as<Where>() == nullptr) return std::nullopt;
-  const ValueId weights = node.inputs[2];
-  const auto softmax = graph.producer<Softmax>(weights);
-  const auto negation = graph.producer<Unary>(node.inputs[0]);
-  if (!softmax || !is_row_softmax(graph, softmax.node) || !negation ||
-      negation->activation.function != UnaryFunction::kNot) {
-    return std::nullopt;
-  }
-  const auto equal = graph.producer<Binary>(negation.input(0));
-  if (!equal || equal->function != kEqual || equal.node->inputs != ValueIds{weights, weights} ||
-      graph.type_of(weights) != graph.type_of(node.outputs[0])) {
-    return std::nullopt;
-  }
-  const std::optional<Masked> scores = match_scores(graph, softmax.input(0));
-  if (!scores || (scores->mask && !leaves_a_key(graph.constant_of(*scores->mask)))) return std::nullopt;
-  // Anew, so that it is stored as the guard's result was.
-  return {{graph.emit(*softmax.op, softmax.node->inputs)}};
+Replacement simplify_empty_row_guard(Rewriter& graph, const Node& node) {
+  if (node.op.as<MatMul>() == nullptr) return std::nullopt;
+  const Rewriter::Match<Softmax> softmax = match_guarded_softmax(graph, node.inputs[0]);
+  const std::optional<Masked> scores = softmax ? match_scores(graph, softmax.input(0)) : std::nullopt;
+  if (!scores) return std::nullopt;
+  // Anew, so that it is stored as a factor is.
+  const ValueId weights = graph.emit(*softmax.op, softmax.node->inputs);
+  const ValueId result = graph.emit(MatMul{}, {weights, node.inputs[1]});
+  if (!scores->mask || leaves_a_key(graph.constant_of(*scores->mask))) return {{result}};
+  const ValueId is_number = graph.emit(Binary{kEqual}, {result, result});
+  return {{graph.emit(Where{}, {is_number, result, graph.emit_constant(Tensor(DataType::kFloat32, {}))})}};
 }
 
 Replacement put_weights_first(Rewriter& graph, const Node& node) {

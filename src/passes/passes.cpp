@@ -45,7 +45,7 @@ constexpr Rule kLeftoverQuantization[] = {{"decompose_quantization", rules::deco
 
 constexpr Rule kAttention[] = {
     {"merge_matrix_transpose", rules::merge_matrix_transpose},
-    {"remove_empty_row_guard", rules::remove_empty_row_guard},
+    {"simplify_empty_row_guard", rules::simplify_empty_row_guard},
     {"put_weights_first", rules::put_weights_first},
     {"remove_zero_mask", rules::remove_zero_mask},
     {"scale_only_queries", rules::scale_only_queries},

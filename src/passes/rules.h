@@ -58,8 +58,9 @@ Replacement fuse_scale_and_bias(Rewriter& graph, const Node& node);
 // attention.cpp
 /// A stack of matrices that is reshaped only to be transposed is transposed as it is.
 Replacement merge_matrix_transpose(Rewriter& graph, const Node& node);
-/// Where(IsNaN(weights), 0, weights) is there for queries with all keys masked, and goes if there are none.
-Replacement remove_empty_row_guard(Rewriter& graph, const Node& node);
+/// Where(IsNaN(weights), 0, weights) is there for queries with all keys masked. It goes if there can be none,
+/// and else moves behind the product with the values.
+Replacement simplify_empty_row_guard(Rewriter& graph, const Node& node);
 /// values * weights^T becomes (weights * values^T)^T.
 Replacement put_weights_first(Rewriter& graph, const Node& node);
 Replacement remove_zero_mask(Rewriter& graph, const Node& node);

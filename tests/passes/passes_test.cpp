@@ -148,14 +148,17 @@ TEST_F(Attention, TransposesKeysWithoutReshapingThem) {
   EXPECT_EQ(lowered({restacked({8, 4, 3})}), "Reshape, Transpose, Reshape");
 }
 
-TEST_F(Attention, KeepsTheGuardOnlyIfAQueryMayHaveNoKey) {
+TEST_F(Attention, GuardsTheResultOnlyIfAQueryMayHaveNoKey) {
   constexpr float kHidden = -std::numeric_limits<float>::infinity();
   const ValueId scores = product(x, swapped(keys));
-  const auto masked = [&](ValueId mask) { return lowered({guarded(weights(binary(kAdd, scores, mask)))}); };
-  EXPECT_EQ(masked(constant(floats({3}, {0, 0, 0}))), "Transpose, MatMul, Softmax");
-  EXPECT_EQ(masked(constant(floats({3}, {kHidden, 0, kHidden}))), "Transpose, MatMul, Add, Softmax");
-  EXPECT_TRUE(masked(constant(floats({5, 1}, {0, 0, kHidden, 0, 0}))).ends_with("Where"));
-  EXPECT_TRUE(masked(input({2, 1, 1, 3})).ends_with("Where"));
+  const auto masked = [&](ValueId mask) {
+    return lowered({product(guarded(weights(binary(kAdd, scores, mask))), values)});
+  };
+  const std::string chain = "Transpose, MatMul, Add, Softmax, MatMul";
+  EXPECT_EQ(masked(constant(floats({3}, {0, 0, 0}))), "Transpose, MatMul, Softmax, MatMul");
+  EXPECT_EQ(masked(constant(floats({3}, {kHidden, 0, kHidden}))), chain);
+  EXPECT_EQ(masked(constant(floats({5, 1}, {0, 0, kHidden, 0, 0}))), chain + ", Equal, Where");
+  EXPECT_EQ(masked(input({2, 1, 1, 3})), chain + ", Equal, Where");
 }
 
 TEST_F(Lower, FusesTheScaleAndBiasOfALayerNormalization) {
