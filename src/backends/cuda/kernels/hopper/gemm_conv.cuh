@@ -337,16 +337,16 @@ class GemmConv {
       return OutputTile<RowTile<Config>>{{first_pixel(tile) + group % Config::kWarpgroups * kGroupRows},
                                          int((column_tile + tile % kTilesAcross) * Config::kTileColumns)};
     };
-    for (uint32_t tile = first_tile() + team * tile_stride(); tile < tiles_; tile += kTeams * tile_stride()) {
+    const uint32_t own_first = first_tile() + team * tile_stride();
+    const bool is_finisher = kSplits == 1 || rank_in_cluster() == 0;
+    if (own_first < tiles_ && is_finisher) writer.start(own_part(own_first, 0));
+    for (uint32_t tile = own_first; tile < tiles_; tile += kTeams * tile_stride()) {
       const int teams = busy_teams(tile - team * tile_stride());
       if constexpr (kRole != FirstRole::kNone) compute_first(writer, held, group, teams, own_part(tile, 0));
 #pragma unroll 1
       for (uint32_t column_tile = 0; column_tile < kColumnTilesInTile; ++column_tile) {
-        const bool is_finisher = kSplits == 1 || rank_in_cluster() == 0;
         Accumulators<Config> accumulators;
-        multiply(accumulators, group, teams, held, [&] {
-          if (is_finisher) writer.prepare(own_part(tile, column_tile));
-        });
+        multiply(accumulators, group, teams, held, [&] { writer.prepare(own_part(tile, column_tile)); });
         if constexpr (kSplits > 1) {
           if (!is_finisher) return partial_sums_.send(accumulators, rank_in_cluster());
           partial_sums_.add_to(accumulators);

@@ -119,11 +119,12 @@ KILN_INLINE void patch_conv(const KernelArguments& arguments, const TensorMaps& 
 
   Writer writer(arguments, maps, staging + group * Writer::kBytes, skips_loaded[group * Writer::kBuffers],
                 group);
+  const uint32_t own_first = blockIdx.x + group * gridDim.x;
+  if (own_first < tiles) writer.start(OutputTile<Tile>{Tile(own_first)});
   weights_loaded.wait(0);
   ring.advance(group);
   const uint32_t stride = kWarpgroups * gridDim.x;
-  for (uint32_t index = blockIdx.x + group * gridDim.x; index < tiles;
-       index += stride, ring.advance(kWarpgroups)) {
+  for (uint32_t index = own_first; index < tiles; index += stride, ring.advance(kWarpgroups)) {
     const OutputTile<Tile> tile = {Tile(index)};
     ring.wait_until_full();
     writer.prepare(tile);

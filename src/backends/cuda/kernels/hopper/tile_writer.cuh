@@ -13,8 +13,6 @@ struct OutputTile {
 
 /// Writes one warpgroup's tiles, one after the other. With Config::kBuffers of 2, the last tile's store and
 /// the next one's skip are under way while it works on this one.
-///
-/// It touches activations, so the caller has seen the previous kernel end, if only through a barrier.
 template <class Config>
 class TileWriter {
  public:
@@ -32,12 +30,22 @@ class TileWriter {
         skip_loaded_(skip_loaded),
         group_(group) {}
 
-  /// Starts to fetch what write() needs, while the tile's sums are computed.
+  /// Waits for the previous kernel, and starts to fetch what the first tile needs.
+  template <class Tile>
+  KILN_INLINE void start(const OutputTile<Tile>& tile) const {
+    epilogue_.prepare(tile.first_channel);
+    wait_for_previous_kernel();
+    if (Config::kSkipIsLoaded && leads_warpgroup()) load_skip(tile, 0);
+    __syncwarp();
+  }
+
+  /// The same for a later tile, while its sums are computed.
   template <class Tile>
   KILN_INLINE void prepare(const OutputTile<Tile>& tile) const {
+    if (written_ == 0) return;
     epilogue_.prepare(tile.first_channel);
-    if (Config::kSkipIsLoaded && (kBuffers == 1 || written_ == 0) && leads_warpgroup())
-      load_skip(tile, written_);
+    __syncwarp();
+    if (Config::kSkipIsLoaded && kBuffers == 1 && leads_warpgroup()) load_skip(tile, written_);
     __syncwarp();
   }
 
@@ -64,7 +72,11 @@ class TileWriter {
     if (kBuffers > 1 && !Config::kSkipIsLoaded && leads_warpgroup()) wait_until_stores_have_read();
     sync_warpgroup(group_);
     if constexpr (!Config::kOutputIsMapped && !Config::kOutputIsDirect) {
-      scatter(tile);
+      if constexpr (requires { typename Config::Upsampled; }) {
+        store_upsampled<Config>(arguments_, tile, staging());
+      } else {
+        scatter(tile);
+      }
       sync_warpgroup(group_);
     } else if (Config::kOutputIsMapped && leads_warpgroup()) {
 #pragma unroll
