@@ -9,25 +9,16 @@ using namespace hopper;
 
 // Warpgroups, row blocks, columns, resident blocks, teams and splits.
 constexpr GemmTile kTiles[] = {
-    {2, 1, 256},          {2, 1, 192},         {2, 1, 128},         {2, 1, 96},          {3, 1, 128},
-    {2, 2, 128},          {1, 1, 128},         {1, 1, 64},          {1, 1, 128, 2},      {2, 1, 96, 2},
-    {2, 1, 64, 2},        {1, 1, 64, 2},       {1, 1, 64, 4},       {1, 1, 32, 2},       {2, 1, 32, 3},
-    {1, 2, 128, 1, 2},    {2, 1, 128, 1, 2},   {1, 1, 256, 1, 2},   {2, 1, 96, 1, 2},    {2, 2, 64, 1, 2},
-    {2, 2, 32, 1, 2},     {1, 1, 32, 2, 1, 2}, {1, 1, 32, 2, 1, 4}, {1, 1, 64, 1, 1, 2}, {1, 1, 64, 1, 1, 4},
-    {1, 1, 128, 1, 1, 2},
+    {2, 1, 256},         {2, 1, 128},         {3, 1, 128},          {1, 1, 128},         {1, 1, 64},
+    {1, 1, 128, 2},      {2, 1, 96, 2},       {2, 1, 64, 2},        {1, 1, 64, 2},       {1, 1, 64, 4},
+    {1, 1, 32, 2},       {2, 1, 32, 3},       {1, 2, 128, 1, 2},    {2, 1, 128, 1, 2},   {1, 1, 256, 1, 2},
+    {2, 1, 96, 1, 2},    {2, 2, 64, 1, 2},    {2, 2, 32, 1, 2},     {1, 1, 32, 2, 1, 2}, {1, 1, 32, 2, 1, 4},
+    {1, 1, 64, 1, 1, 2}, {1, 1, 64, 1, 1, 4}, {1, 1, 128, 1, 1, 2},
 };
 constexpr GemmTile kChainTiles[] = {
-    {2, 1, 256},   {2, 1, 128},   {1, 1, 128},       {1, 1, 64},        {2, 1, 64, 2},
-    {1, 1, 32, 2}, {2, 1, 32, 3}, {1, 2, 128, 1, 2}, {2, 1, 128, 1, 2}, {2, 1, 64, 1, 2},
+    {2, 1, 256},   {2, 1, 128},       {1, 1, 128},       {1, 1, 64},       {2, 1, 64, 2},
+    {1, 1, 32, 2}, {1, 2, 128, 1, 2}, {2, 1, 128, 1, 2}, {2, 1, 64, 1, 2},
 };
-
-std::string name_of(const GemmTile& tile) {
-  const std::string kind = tile.teams > 1    ? "pingpong"
-                           : tile.splits > 1 ? fmt::format("split{}", tile.splits)
-                                             : "wgmma";
-  return fmt::format("{}_{}x{}x{}_{}", kind, tile.warpgroups, tile.row_blocks * kMmaRows, tile.columns,
-                     tile.resident_blocks);
-}
 
 std::optional<Offer> offer(const Step& step, const GemmTile& tile, const Target& target) {
   const std::optional<GemmSchedule> schedule = GemmSchedule::of(step, tile, target);
@@ -36,7 +27,7 @@ std::optional<Offer> offer(const Step& step, const GemmTile& tile, const Target&
 }
 
 void write_product(KernelWriter& writer, const Step& step, const GemmProduct& product) {
-  write_common(writer, step, product.group, step.inputs[Conv::kWeights].type);
+  write_common(writer, step, product.group);
   writer.number("kPasses", product.passes);
   writer.flag("kIsPointwise", product.is_pointwise);
   writer.flag("kInputIsStaged", product.input_is_staged);
@@ -50,8 +41,7 @@ std::function<std::vector<Tensor>()> packer_of(const Step& step, const GemmProdu
     return tap * product.steps_per_tap * product.step_channels() +
            filter / conv.group_outputs() * conv.group_inputs() - product.first_input(filter);
   };
-  return packer(step, {product.group, step.inputs[Conv::kWeights].type, product.steps(),
-                       product.step_channels(), first_term});
+  return packer(step, {product.group, product.steps(), product.step_channels(), first_term});
 }
 
 TensorMaps make_maps(const Step& step, const GemmSchedule& schedule, const ChainArguments& arguments) {
@@ -71,9 +61,24 @@ TensorMaps make_maps(const Step& step, const GemmSchedule& schedule, const Chain
 }
 
 Kernel make(const Step& step, const GemmTile& tile, const Target& target) {
+  KernelWriter writer(step, "hopper/gemm_conv.cuh", "gemm_conv", tile.threads());
+  return finish_gemm_conv(writer, step, tile, target);
+}
+
+}  // namespace
+
+std::string hopper::name_of(const GemmTile& tile) {
+  const std::string kind = tile.teams > 1    ? "pingpong"
+                           : tile.splits > 1 ? fmt::format("split{}", tile.splits)
+                                             : "wgmma";
+  return fmt::format("{}_{}x{}x{}_{}", kind, tile.warpgroups, tile.row_blocks * kMmaRows, tile.columns,
+                     tile.resident_blocks);
+}
+
+Kernel hopper::finish_gemm_conv(KernelWriter& writer, const Step& step, const GemmTile& tile,
+                                const Target& target) {
   const GemmSchedule schedule = GemmSchedule::of(step, tile, target).value();
   const Step& last = step.all_parts().back();
-  KernelWriter writer(step, "hopper/gemm_conv.cuh", "gemm_conv", tile.threads());
   write_product(writer, last, schedule.main);
   if (schedule.first) {
     writer.nest("First", [&] { write_product(writer, step.parts[0], *schedule.first); });
@@ -104,8 +109,6 @@ Kernel make(const Step& step, const GemmTile& tile, const Target& target) {
   };
   return kernel;
 }
-
-}  // namespace
 
 void add_gemm_conv_tactics(Table& table, const Target& target) {
   const auto add = [&](std::string_view prefix, const GemmTile& tile, Takes takes) {

@@ -40,10 +40,7 @@ std::optional<ConvProblem> problem_of(const Step& step) {
   if (!is_packable_conv(step)) return std::nullopt;
   const Operand& weights = step.inputs[Conv::kWeights];
   if (weights.type != DataType::kFloat16 && !weights.filters) return std::nullopt;
-  // More products of 255 by 128 than this could overflow a sum.
-  constexpr int64_t kMostInt8Terms = 1 << 16;
-  if (weights.filters && weights.constant.size() / weights.constant.shape()[0] > kMostInt8Terms)
-    return std::nullopt;
+  if (weights.filters && !has_exact_sums(step)) return std::nullopt;
   constexpr int64_t kMostPixels = 1 << 30;
   const ConvProblem conv(step);
   const int64_t pixels =
@@ -75,7 +72,8 @@ std::optional<Conv::Input> staged_link(const Step& chain) {
   return link.type == chain.parts[1].inputs[Conv::kWeights].type ? std::optional(Conv::kData) : std::nullopt;
 }
 
-void write_common(KernelWriter& writer, const Step& step, const GroupTile& tile, DataType terms) {
+void write_common(KernelWriter& writer, const Step& step, const GroupTile& tile) {
+  const DataType terms = step.inputs[Conv::kWeights].type;
   const ConvProblem conv(step);
   const Lanes lanes = {1, kEpilogueLanes};
   writer.number("kRowBlocks", tile.row_blocks);
@@ -98,7 +96,7 @@ void write_common(KernelWriter& writer, const Step& step, const GroupTile& tile,
   writer.flag("kWorksInSteps", works_in_steps(step));
   for (const auto& [name, axis] : {std::pair("kHeightBorders", conv.geometry.height()),
                                    std::pair("kWidthBorders", conv.geometry.width())}) {
-    const Borders borders = borders_of(step, axis, terms);
+    const Borders borders = borders_of(step, axis);
     writer.constant(name, fmt::format("Borders{{{}, {}}}", borders.before, borders.after));
   }
 

@@ -66,9 +66,9 @@ Offer make_offer(const Step& step, double microseconds);
 /// cores and a staging tile can hand it over as it would be stored.
 std::optional<Conv::Input> staged_link(const Step& chain);
 
-/// The constants that kernels/hopper/tile_writer.cuh needs. `terms` is the type that the tensor cores read.
+/// The constants that kernels/hopper/tile_writer.cuh needs.
 /// A skip that is a chain's link is found in the staging tile.
-void write_common(KernelWriter& writer, const Step& step, const GroupTile& tile, DataType terms);
+void write_common(KernelWriter& writer, const Step& step, const GroupTile& tile);
 
 /// Maps of the output and the skip, made by `map`.
 TensorMaps map_epilogue(const Step& step, const Arguments& arguments, const Box& box,

@@ -101,7 +101,7 @@ std::optional<Offer> offer(const Step& step, const Tile& tile, const Target& tar
 }
 
 void write_patch(KernelWriter& writer, const Step& step, const Patch& patch) {
-  write_common(writer, step, patch.group, step.inputs[Conv::kWeights].type);
+  write_common(writer, step, patch.group);
   writer.number("kStepChannels", patch.box.channels);
   writer.number("kPatchWidth", patch.box.width);
   writer.number("kPatchHeight", patch.box.height);
@@ -111,7 +111,7 @@ void write_patch(KernelWriter& writer, const Step& step, const Patch& patch) {
 
 std::function<std::vector<Tensor>()> packer_of(const Step& step, const Patch& patch) {
   const int64_t channels = patch.box.channels;
-  return packer(step, {patch.group, step.inputs[Conv::kWeights].type, patch.conv.geometry.taps(), channels,
+  return packer(step, {patch.group, patch.conv.geometry.taps(), channels,
                        [channels](int64_t /*filter*/, int64_t tap) { return tap * channels; }});
 }
 
