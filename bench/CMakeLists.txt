@@ -6,3 +6,9 @@ target_link_libraries(first_result PRIVATE tensorkiln ${CMAKE_DL_LIBS})
 
 add_executable(frame_times frame_times.cpp)
 target_link_libraries(frame_times PRIVATE kiln_vision)
+
+add_executable(run_times run_times.cpp)
+target_link_libraries(run_times PRIVATE kiln_engine)
+
+add_executable(device_memory device_memory.cpp)
+target_link_libraries(device_memory PRIVATE kiln_engine)

@@ -2,10 +2,14 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
+
+#include "engine/lanes.h"
 
 namespace kiln {
 namespace {
 
+/// Its steps are counted as Turn::position is.
 struct Tenant {
   int buffer = 0;
   int64_t bytes = 0;
@@ -13,7 +17,7 @@ struct Tenant {
   size_t last_step = 0;
 };
 
-std::vector<Tenant> find_tenants(const Plan& plan) {
+std::vector<Tenant> find_tenants(const Plan& plan, std::span<const Turn> turns) {
   std::vector<Tenant> tenants(plan.buffers.size());
   for (size_t step = 0; step < plan.steps.size(); ++step) {
     for (const auto* operands : {&plan.steps[step].inputs, &plan.steps[step].outputs}) {
@@ -22,7 +26,8 @@ std::vector<Tenant> find_tenants(const Plan& plan) {
         Tenant& tenant = tenants[operand.buffer];
         const int64_t bytes =
             round_up(plan.buffers[operand.buffer].bytes.at(plan.max_batch), kArenaAlignment);
-        tenant = {operand.buffer, bytes, std::min(tenant.first_step, step), step};
+        tenant = {operand.buffer, bytes, std::min(tenant.first_step, turns[step].position),
+                  std::max(tenant.last_step, turns[step].last_beside)};
       }
     }
   }
@@ -119,18 +124,50 @@ class Occupancy {
   std::vector<Period> periods_;
 };
 
+int64_t most_live_bytes(const Plan& plan) {
+  std::vector<Turn> serial;
+  for (size_t step = 0; step < plan.steps.size(); ++step) serial.push_back({step, step});
+  Ints growth(plan.steps.size() + 1);
+  for (const Tenant& tenant : find_tenants(plan, serial)) {
+    growth[tenant.first_step] += tenant.bytes;
+    growth[tenant.last_step + 1] -= tenant.bytes;
+  }
+  std::partial_sum(growth.begin(), growth.end(), growth.begin());
+  return std::ranges::max(growth);
+}
+
+int64_t port_bytes(const Plan& plan) {
+  int64_t bytes = 0;
+  for (const auto* ports : {&plan.inputs, &plan.outputs}) {
+    for (const Layout& port : *ports) bytes += plan.buffers[port.buffer].bytes.at(plan.max_batch);
+  }
+  return bytes;
+}
+
 }  // namespace
 
 void place_in_arena(Plan& plan) {
   // Largest first, so that the small ones fill the gaps.
-  std::vector<Tenant> tenants = find_tenants(plan);
+  std::vector<Tenant> tenants = find_tenants(plan, find_turns(plan));
   std::ranges::stable_sort(tenants, std::greater(), &Tenant::bytes);
   Occupancy occupancy(plan.steps.size());
+  plan.arena_bytes = 0;
   for (const Tenant& tenant : tenants) {
     const int64_t offset = occupancy.place(tenant);
     plan.buffers[tenant.buffer].place = offset;
     plan.arena_bytes = std::max(plan.arena_bytes, offset + tenant.bytes);
   }
+}
+
+void place_within_budget(Plan& plan) {
+  constexpr double kMostOverhead = 1.3;
+  place_in_arena(plan);
+  if (plan.lanes == 1) return;
+  const int64_t ports = port_bytes(plan);
+  const auto live = static_cast<double>(most_live_bytes(plan) + ports);
+  if (static_cast<double>(plan.arena_bytes + ports) <= kMostOverhead * live) return;
+  use_one_lane(plan);
+  place_in_arena(plan);
 }
 
 }  // namespace kiln

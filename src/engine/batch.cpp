@@ -239,6 +239,16 @@ BatchedGraph trace_separate_samples(const Graph& graph, const std::vector<Shape>
   return traced;
 }
 
+bool has_separate_samples(const BatchedGraph& lowered) {
+  const auto keeps_apart = [&](const Node& node) { return keeps_samples_apart(lowered, node); };
+  const auto starts_with_batch = [&](const Port& port) {
+    const Extents& shape = lowered.shapes[port.value];
+    return !shape.empty() && growing_axis(shape) == 0;
+  };
+  return lowered.batching == Batching::kTraced && std::ranges::all_of(lowered.graph.nodes, keeps_apart) &&
+         std::ranges::all_of(lowered.graph.outputs, starts_with_batch);
+}
+
 BatchedGraph lower_for_batches(const Graph& graph, const std::vector<Shape>& input_shapes, bool keep_fp16) {
   const int64_t batch = !graph.inputs.empty() && carries_batch(graph, 0) ? input_shapes[0][0] : 1;
   if (batch <= 1) return untraced(lower(graph, input_shapes, keep_fp16), Batching::kFixed, 1, {});

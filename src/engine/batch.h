@@ -37,6 +37,10 @@ std::vector<Shape> with_batch(const Graph& graph, std::vector<Shape> shapes, int
 /// layer, unless each sample provably keeps to a stretch of its own in every tensor.
 BatchedGraph trace_separate_samples(const Graph& graph, const std::vector<Shape>& input_shapes);
 
+/// Whether any part of a batch can be run by itself: each sample provably keeps to a stretch of its own in
+/// every tensor, and these follow each other in every output.
+bool has_separate_samples(const BatchedGraph& lowered);
+
 /// Lowers the graph for every batch up to that of `input_shapes`, in the best way that is sure to be right.
 BatchedGraph lower_for_batches(const Graph& graph, const std::vector<Shape>& input_shapes, bool keep_fp16);
 

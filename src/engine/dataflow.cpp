@@ -5,14 +5,16 @@
 namespace kiln {
 namespace {
 
-/// The elements of an operand in its buffer, at one batch.
+/// The elements of an operand in its buffer, at the largest batch.
 class Region {
  public:
   Region(const Layout& layout, int64_t batch) : start_(layout.offset.at(batch)) {
+    moves_with_batch_ = !layout.offset.is_fixed();
     for (size_t axis = 0; axis < layout.rank(); ++axis) {
       const int64_t stride = layout.strides[axis].at(batch);
       const int64_t reach = (layout.shape[axis].at(batch) - 1) * stride;
       if (reach == 0) continue;
+      moves_with_batch_ = moves_with_batch_ || !layout.strides[axis].is_fixed();
       axes_.push_back({std::abs(stride), std::abs(reach)});
       start_ += std::min<int64_t>(reach, 0);
     }
@@ -21,6 +23,8 @@ class Region {
   /// Parts of one tensor lie apart in the buffer as a whole, or else within each of its rows, pixels or
   /// samples.
   bool may_meet(const Region& other) const {
+    // Any other region only shrinks with the batch.
+    if (moves_with_batch_ || other.moves_with_batch_) return true;
     const auto separates = [&](int64_t period) {
       const auto [first, last] = span_within(period);
       const auto [other_first, other_last] = other.span_within(period);
@@ -45,6 +49,7 @@ class Region {
   }
 
   int64_t start_;
+  bool moves_with_batch_ = false;
   std::vector<Axis> axes_;
 };
 

@@ -8,6 +8,7 @@
 #include "engine/arena.h"
 #include "engine/chains.h"
 #include "engine/int8_storage.h"
+#include "engine/lanes.h"
 #include "engine/views.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/movement.h"
@@ -75,7 +76,8 @@ class Planner {
     for (size_t i = 0; i < graph_.nodes.size(); ++i) schedule(graph_.nodes[i], choices_[i]);
     for (size_t i = 0; i < graph_.outputs.size(); ++i)
       store(graph_.outputs[i].value, plan_.outputs[i], graph_.outputs[i].name);
-    place_in_arena(plan_);
+    assign_lanes(plan_, backend_);
+    place_within_budget(plan_);
     return std::move(plan_);
   }
 
@@ -199,15 +201,18 @@ class Planner {
     return name;
   }
 
+  void drop_ruled_out(const Step& step, std::vector<Offer>& offers) const {
+    if (const auto greedy = ruled_out_.find(step.name); greedy != ruled_out_.end())
+      std::erase_if(offers, [&](const Offer& offer) { return greedy->second.contains(offer.tactic); });
+  }
+
   /// The pinned or else the cheapest of `offers`.
   Offer choose(Step& step, std::vector<Offer> offers) const {
     if (offers.empty()) fail("{} '{}': this device has no kernel for it", step.op.name(), step.name);
-    if (const auto greedy = ruled_out_.find(step.name); greedy != ruled_out_.end()) {
-      std::erase_if(offers, [&](const Offer& offer) { return greedy->second.contains(offer.tactic); });
-      if (offers.empty()) {
-        fail("{} '{}' needs a workspace of {} bytes; allow that with --workspace", step.op.name(), step.name,
-             std::ranges::min(std::views::values(greedy->second)));
-      }
+    drop_ruled_out(step, offers);
+    if (offers.empty()) {
+      fail("{} '{}' needs a workspace of {} bytes; allow that with --workspace", step.op.name(), step.name,
+           std::ranges::min(std::views::values(ruled_out_.at(step.name))));
     }
     auto chosen = offers.end();
     if (const auto pin = pinned_.find(step.name); pin != pinned_.end()) {
@@ -215,6 +220,7 @@ class Planner {
     }
     if (chosen == offers.end()) chosen = std::ranges::min_element(offers, {}, &Offer::microseconds);
     step.tactic = chosen->tactic;
+    step.microseconds = chosen->microseconds;
     return *chosen;
   }
 
@@ -275,7 +281,10 @@ class Planner {
   void join_chains() {
     const std::vector<ChainLink> links = chain_links();
     std::vector<bool> is_absorbed(links.size());
-    for (Chain& chain : select_chains(find_chains(links, backend_), links, pinned_)) {
+    std::vector<Chain> chains = find_chains(links, backend_);
+    for (Chain& chain : chains) drop_ruled_out(chain.step, chain.offers);
+    std::erase_if(chains, [](const Chain& chain) { return chain.offers.empty(); });
+    for (Chain& chain : select_chains(std::move(chains), links, pinned_)) {
       const size_t last = chain.links.back();
       for (const size_t link : chain.links) is_absorbed[link] = link != last;
       graph_.nodes[last].inputs.clear();

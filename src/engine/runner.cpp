@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "base/log.h"
+#include "engine/device_tensors.h"
 #include "graph/ops/trim.h"
 
 namespace kiln {
@@ -17,10 +18,8 @@ double seconds_since(Clock::time_point start) {
 }
 
 /// Where a sample starts in a tensor that stacks them, or the start of one that all samples share.
-size_t sample_offset(const Tensor& tensor, const Extents& shape, int64_t sample) {
-  return sample == 0 || shape.empty() || shape[0].is_fixed()
-             ? 0
-             : tensor.byte_size() / tensor.shape()[0] * shape[0].at(sample);
+int64_t sample_offset(const Plan& plan, const Layout& port, const Extents& shape, int64_t sample) {
+  return shape.empty() || shape[0].is_fixed() ? 0 : plan.buffers[port.buffer].bytes.at(1) * sample;
 }
 
 }  // namespace
@@ -43,28 +42,57 @@ Runner::Runner(const EngineState& engine, std::shared_ptr<const LoadedNetwork> n
       network_(std::move(network)),
       planned_(*network_->planned),
       executor_(network_->program->create_executor(threads)),
+      on_gpu_(dynamic_cast<cuda::StreamExecutor*>(executor_.get())),
       padded_(planned_.output_shapes.size()),
       input_pointers_(planned_.input_shapes.size()),
-      output_pointers_(padded_.size()) {}
+      output_pointers_(padded_.size()) {
+  if (is_on_gpu() && planned_.is_divisible) on_gpu_->allow_portions();
+}
+
+template <class Input, class Output>
+void Runner::point_at(int64_t sample, const Input& input, const Output& output) {
+  const Plan& plan = planned_.plan;
+  for (size_t i = 0; i < input_pointers_.size(); ++i) {
+    input_pointers_[i] = static_cast<const char*>(input(i)) +
+                         sample_offset(plan, plan.inputs[i], planned_.input_shapes[i], sample);
+  }
+  for (size_t i = 0; i < output_pointers_.size(); ++i) {
+    output_pointers_[i] = static_cast<char*>(output(i)) +
+                          sample_offset(plan, plan.outputs[i], planned_.output_shapes[i], sample);
+  }
+}
 
 void Runner::run(int64_t batch, std::span<const Tensor> inputs, std::span<Tensor> outputs) {
   prepare_outputs(batch, inputs, outputs);
-  const bool looped = planned_.batching == Batching::kLooped;
-  for (int64_t sample = 0; sample < (looped ? batch : 1); ++sample) {
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      input_pointers_[i] = static_cast<const char*>(inputs[i].data()) +
-                           sample_offset(inputs[i], planned_.input_shapes[i], sample);
-    }
-    for (size_t i = 0; i < padded_.size(); ++i) {
-      Tensor& output = padded_[i] ? padded_[i] : outputs[i];
-      output_pointers_[i] =
-          static_cast<char*>(output.data()) + sample_offset(output, planned_.output_shapes[i], sample);
-    }
-    executor_->run(planned_.batching == Batching::kTraced ? batch : 1, input_pointers_, output_pointers_);
+  for (int64_t pass = 0; pass < passes_for(batch); ++pass) {
+    point_at(
+        pass, [&](size_t i) { return inputs[i].data(); },
+        [&](size_t i) { return (padded_[i] ? padded_[i] : outputs[i]).data(); });
+    executor_->run(batch_of_pass(batch), input_pointers_, output_pointers_);
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (const auto& count = engine_.contents().graph.outputs[i].count)
       outputs[i] = Trim::apply(padded_[i], count->axis, padded_[count->output]);
+  }
+}
+
+void Runner::enqueue(int64_t batch, std::span<const DeviceTensor> inputs,
+                     std::span<const DeviceTensor> outputs, cuda::StreamHandle stream) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const TensorInfo& wanted = engine_.outputs()[i];
+    const Extents& shape = planned_.output_shapes[i];
+    const auto fits = [&](int64_t size, Extent extent) { return size == extent.at(batch); };
+    if (outputs[i].type == wanted.type && std::ranges::equal(outputs[i].shape, shape, fits)) continue;
+    fail(Fault::kCaller, "the output '{}' must be {} {} but is {} {}", wanted.name, to_string(wanted.type),
+         to_string(at_batch(shape, batch)), to_string(outputs[i].type), to_string(outputs[i].shape));
+  }
+  const cuda::Gpu::Scope scope(on_gpu_->gpu());
+  require_usable_memory(engine_, on_gpu_->gpu(), inputs, outputs, stream);
+  was_captured_ = was_captured_ || cuda::capture_id(stream);
+  for (int64_t pass = 0; pass < passes_for(batch); ++pass) {
+    point_at(
+        pass, [&](size_t i) { return inputs[i].data; }, [&](size_t i) { return outputs[i].data; });
+    on_gpu_->enqueue(batch_of_pass(batch), input_pointers_, output_pointers_, stream);
   }
 }
 
@@ -94,7 +122,7 @@ BenchmarkResult Runner::benchmark(int64_t batch, const BenchmarkOptions& options
   std::vector<Tensor> outputs(engine_.outputs().size());
   run(batch, inputs, outputs);
 
-  const int64_t passes = planned_.batching == Batching::kLooped ? batch : 1;
+  const int64_t passes = passes_for(batch);
   std::vector<double> rounds = time_rounds(options.seconds, result.runs);
   // The mean of a round hides its slow runs, unless it has only one.
   const bool are_single = passes == 1 && result.runs == std::ssize(rounds);

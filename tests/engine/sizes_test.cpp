@@ -123,6 +123,7 @@ TEST_P(CountedRows, ComeOutAtTheirTrueSize) {
   EXPECT_TRUE(is_close(two[0], floats({2, 2}, {5, 1, 6, 2}), 0));
   EXPECT_TRUE(is_close(two[1], floats({4}, {5, 6, 1, 2}), 0));
   EXPECT_TRUE(is_close(two[2], floats({2}, {11, 3}), 0));
+  EXPECT_TRUE(fails_with([&] { context.enqueue({}, {}, nullptr); }, "depends on the data", Fault::kCaller));
 }
 
 TEST_P(CountedRows, AreRefusedWhereThePaddingWouldShow) {

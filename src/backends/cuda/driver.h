@@ -15,13 +15,18 @@ using FunctionHandle = struct OpaqueFunction*;
 using StreamHandle = struct OpaqueStream*;
 using EventHandle = struct OpaqueEvent*;
 using GraphHandle = struct OpaqueGraph*;
+using NodeHandle = struct OpaqueNode*;
 using GraphExecHandle = struct OpaqueGraphExec*;
 
 enum class DeviceAttribute { kMultiprocessors = 16, kMajorVersion = 75, kMinorVersion = 76 };
 enum class FunctionAttribute { kMaxDynamicSharedBytes = 8 };
 enum class StreamFlags { kNonBlocking = 1 };
+enum class EventFlags { kTimed = 0, kUntimed = 2 };
 enum class PinnedFlags { kMapped = 2 };
 enum class CaptureMode { kRelaxed = 2 };
+enum class CaptureStatus { kNone };
+enum class PointerAttribute { kMemoryType = 2, kDevicePointer = 3 };
+enum class MemoryType { kUnknown, kHost };
 enum class MapType { kUint8 = 0, kFloat16 = 6 };
 enum class MapInterleave { kNone };
 enum class MapSwizzle { kNone, k32Bytes, k64Bytes, k128Bytes };
@@ -34,10 +39,21 @@ struct LaunchAttribute {
   alignas(8) int value[16];
 };
 
-struct LaunchConfig {
+struct LaunchShape {
   unsigned grid[3];
   unsigned block[3];
   unsigned shared_bytes;
+};
+
+struct KernelNode {
+  FunctionHandle function;
+  LaunchShape shape;
+  void** parameters;
+  void** extra;
+};
+
+struct LaunchConfig {
+  LaunchShape shape;
   StreamHandle stream;
   const LaunchAttribute* attributes;
   unsigned attribute_count;
@@ -77,11 +93,16 @@ struct Driver {
 
   DriverCall<std::byte**, size_t> memory_allocate = {library, "cuMemAlloc_v2"};
   DriverCall<std::byte*> memory_free = {library, "cuMemFree_v2"};
+  DriverCall<size_t*, size_t*> memory_free_and_total = {library, "cuMemGetInfo_v2"};
   DriverCall<std::byte**, size_t, PinnedFlags> pinned_allocate = {library, "cuMemHostAlloc"};
   DriverCall<std::byte*> pinned_free = {library, "cuMemFreeHost"};
   DriverCall<void*, uint8_t, size_t, StreamHandle> memory_fill = {library, "cuMemsetD8Async"};
   DriverCall<void*, const void*, size_t, StreamHandle> upload = {library, "cuMemcpyHtoDAsync_v2"};
   DriverCall<void*, const void*, size_t, StreamHandle> download = {library, "cuMemcpyDtoHAsync_v2"};
+  DriverCall<void*, const void*, size_t, StreamHandle> copy = {library, "cuMemcpyDtoDAsync_v2"};
+  /// It gives zeros for memory that the driver does not know.
+  DriverCall<unsigned, const PointerAttribute*, void**, const void*> pointer_attributes = {
+      library, "cuPointerGetAttributes"};
 
   DriverCall<ModuleHandle*, const void*> module_load = {library, "cuModuleLoadData"};
   DriverCall<ModuleHandle> module_unload = {library, "cuModuleUnload"};
@@ -92,18 +113,26 @@ struct Driver {
   DriverCall<StreamHandle*, StreamFlags> stream_create = {library, "cuStreamCreate"};
   DriverCall<StreamHandle> stream_destroy = {library, "cuStreamDestroy_v2"};
   DriverCall<StreamHandle> stream_wait = {library, "cuStreamSynchronize"};
-  DriverCall<EventHandle*, unsigned> event_create = {library, "cuEventCreate"};
+  DriverCall<StreamHandle, EventHandle, unsigned> stream_follow = {library, "cuStreamWaitEvent"};
+  DriverCall<StreamHandle, ContextHandle*> stream_context = {library, "cuStreamGetCtx"};
+  DriverCall<EventHandle*, EventFlags> event_create = {library, "cuEventCreate"};
   DriverCall<EventHandle> event_destroy = {library, "cuEventDestroy_v2"};
   DriverCall<EventHandle, StreamHandle> event_record = {library, "cuEventRecord"};
+  DriverCall<EventHandle> event_wait = {library, "cuEventSynchronize"};
   DriverCall<float*, EventHandle, EventHandle> event_elapsed = {library, "cuEventElapsedTime"};
 
   DriverCall<StreamHandle, CaptureMode> capture_begin = {library, "cuStreamBeginCapture_v2"};
   DriverCall<StreamHandle, GraphHandle*> capture_end = {library, "cuStreamEndCapture"};
+  /// Status, id, graph, and the nodes that the next one would follow.
+  DriverCall<StreamHandle, CaptureStatus*, uint64_t*, GraphHandle*, const NodeHandle**, size_t*>
+      capture_info = {library, "cuStreamGetCaptureInfo_v2"};
   DriverCall<GraphHandle> graph_destroy = {library, "cuGraphDestroy"};
   DriverCall<GraphExecHandle*, GraphHandle, uint64_t> graph_instantiate = {library,
                                                                            "cuGraphInstantiateWithFlags"};
   DriverCall<GraphExecHandle> graph_exec_destroy = {library, "cuGraphExecDestroy"};
   DriverCall<GraphExecHandle, StreamHandle> graph_launch = {library, "cuGraphLaunch"};
+  DriverCall<GraphExecHandle, NodeHandle, const KernelNode*> graph_update_kernel = {
+      library, "cuGraphExecKernelNodeSetParams"};
 
   /// Type, rank, address, sizes, pitches, box, element strides, and the format.
   DriverCall<TensorMap*, MapType, uint32_t, void*, const uint64_t*, const uint64_t*, const uint32_t*,

@@ -12,7 +12,8 @@ constexpr const char* kSource = R"(using Index = int;
 
 unsigned blocks_for(int64_t size, int tile) { return static_cast<unsigned>(ceil_div(size, tile)); }
 
-void launch(FunctionHandle function, const LaunchConfig& config, void* arguments) {
+void launch(FunctionHandle function, const LaunchShape& shape, StreamHandle stream, void* arguments) {
+  const LaunchConfig config = {.shape = shape, .stream = stream};
   driver().launch(&config, function, &arguments, nullptr);
 }
 
@@ -33,18 +34,16 @@ void FrameKernels::make_pictures(PictureArguments arguments, size_t jobs, Stream
   launch(make_pictures_,
          {.grid = {blocks_for(arguments.width, kPictureTileWidth),
                    blocks_for(arguments.height, kPictureTileHeight), static_cast<unsigned>(jobs)},
-          .block = {kPictureTileWidth, kPictureTileHeight, 1},
-          .stream = stream},
-         &arguments);
+          .block = {kPictureTileWidth, kPictureTileHeight, 1}},
+         stream, &arguments);
 }
 
 void FrameKernels::pick_rows(RowArguments arguments, size_t jobs, int64_t most_rows,
                              StreamHandle stream) const {
   launch(pick_rows_,
          {.grid = {static_cast<unsigned>(jobs), blocks_for(most_rows, kRowsInTile), 1},
-          .block = {kRowsInTile, 1, 1},
-          .stream = stream},
-         &arguments);
+          .block = {kRowsInTile, 1, 1}},
+         stream, &arguments);
 }
 
 }  // namespace kiln::cuda

@@ -13,6 +13,14 @@ int device_of(int ordinal) {
   return device;
 }
 
+template <class T>
+T pointer_attribute(const void* address, PointerAttribute attribute) {
+  T value = {};
+  void* place = static_cast<void*>(&value);
+  driver().pointer_attributes(1, &attribute, &place, address);
+  return value;
+}
+
 }  // namespace
 
 int device_attribute(int ordinal, DeviceAttribute attribute) {
@@ -69,13 +77,13 @@ Owned<StreamHandle> Gpu::create_stream() const {
   return {stream, {context_, &Driver::stream_destroy}};
 }
 
-Owned<EventHandle> Gpu::create_event() const {
+Owned<EventHandle> Gpu::create_event(EventFlags flags) const {
   EventHandle event = nullptr;
-  driver().event_create(&event, 0);
+  driver().event_create(&event, flags);
   return {event, {context_, &Driver::event_destroy}};
 }
 
-Owned<GraphExecHandle> Gpu::capture(StreamHandle stream, const std::function<void()>& enqueue) const {
+CapturedGraph Gpu::capture(StreamHandle stream, const std::function<void()>& enqueue) const {
   // The strict modes would forbid other threads to allocate meanwhile.
   driver().capture_begin(stream, CaptureMode::kRelaxed);
   GraphHandle recorded = nullptr;
@@ -87,10 +95,40 @@ Owned<GraphExecHandle> Gpu::capture(StreamHandle stream, const std::function<voi
     throw;
   }
   driver().capture_end(stream, &recorded);
-  const Owned<GraphHandle> graph(recorded, {context_, &Driver::graph_destroy});
+  Owned<GraphHandle> graph(recorded, {context_, &Driver::graph_destroy});
   GraphExecHandle executable = nullptr;
   driver().graph_instantiate(&executable, recorded, 0);
-  return {executable, {context_, &Driver::graph_exec_destroy}};
+  return {std::move(graph), {executable, {context_, &Driver::graph_exec_destroy}}};
+}
+
+bool Gpu::owns(StreamHandle stream) const {
+  ContextHandle context = nullptr;
+  driver().stream_context(stream, &context);
+  return context == context_;
+}
+
+std::optional<uint64_t> capture_id(StreamHandle stream) {
+  CaptureStatus status = CaptureStatus::kNone;
+  uint64_t id = 0;
+  driver().capture_info(stream, &status, &id, nullptr, nullptr, nullptr);
+  return status == CaptureStatus::kNone ? std::nullopt : std::optional(id);
+}
+
+NodeHandle last_captured_node(StreamHandle stream) {
+  CaptureStatus status = CaptureStatus::kNone;
+  const NodeHandle* nodes = nullptr;
+  size_t count = 0;
+  driver().capture_info(stream, &status, nullptr, nullptr, &nodes, &count);
+  KILN_CHECK(count == 1);
+  return nodes[0];
+}
+
+bool is_pinned(const void* address) {
+  return pointer_attribute<MemoryType>(address, PointerAttribute::kMemoryType) == MemoryType::kHost;
+}
+
+bool is_reachable(const void* address) {
+  return pointer_attribute<const void*>(address, PointerAttribute::kDevicePointer) == address;
 }
 
 }  // namespace kiln::cuda

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "backends/cuda/driver.h"
@@ -24,6 +25,12 @@ struct Release {
 
 template <class Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Release<Handle>>;
+
+struct CapturedGraph {
+  /// Its nodes name those of the executable.
+  Owned<GraphHandle> recorded;
+  Owned<GraphExecHandle> executable;
+};
 
 /// It works in the device's primary context, which other libraries in the process share. That context is
 /// kept for good, because starting one takes longer than loading an engine.
@@ -51,9 +58,11 @@ class Gpu {
   Owned<std::byte*> allocate_pinned(size_t bytes, std::string_view purpose) const;
   Owned<ModuleHandle> load_module(const std::string& machine_code) const;
   Owned<StreamHandle> create_stream() const;
-  Owned<EventHandle> create_event() const;
+  Owned<EventHandle> create_event(EventFlags flags = EventFlags::kUntimed) const;
   /// Records, without running it, what `enqueue` puts on the stream.
-  Owned<GraphExecHandle> capture(StreamHandle stream, const std::function<void()>& enqueue) const;
+  CapturedGraph capture(StreamHandle stream, const std::function<void()>& enqueue) const;
+  /// Whether the stream is one of this GPU's primary context.
+  bool owns(StreamHandle stream) const;
 
  private:
   ContextHandle context_ = nullptr;
@@ -61,6 +70,17 @@ class Gpu {
   int multiprocessors_ = 0;
   bool overlaps_kernels_ = false;
 };
+
+/// Makes later work on the stream wait for what the event last recorded.
+inline void follow(StreamHandle stream, EventHandle event) { driver().stream_follow(stream, event, 0); }
+/// Nothing unless the stream is being captured.
+std::optional<uint64_t> capture_id(StreamHandle stream);
+/// The kernel that was just launched on a stream that is being captured.
+NodeHandle last_captured_node(StreamHandle stream);
+/// Whether the byte is in pinned memory of the host.
+bool is_pinned(const void* address);
+/// Whether the current GPU's kernels can use the byte at this address.
+bool is_reachable(const void* address);
 
 // These need no context. They fail if there is no such GPU.
 int device_attribute(int ordinal, DeviceAttribute attribute);

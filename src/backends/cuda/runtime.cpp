@@ -1,156 +1,110 @@
 #include "backends/cuda/runtime.h"
 
-#include "backends/cuda/compiler.h"
-#include "backends/cuda/gpu.h"
+#include "backends/cuda/memory_map.h"
+#include "backends/cuda/portions.h"
+#include "backends/cuda/run_graph.h"
+#include "backends/cuda/transfers.h"
 #include "backends/dense_copy.h"
-#include "base/thread_pool.h"
 
 namespace kiln::cuda {
 namespace {
 
-/// Where each of several pieces starts in one allocation.
-struct Partition {
-  int64_t bytes = 0;
-
-  int64_t add(int64_t size) { return std::exchange(bytes, bytes + round_up(size, kArenaAlignment)); }
-};
-
-struct LoadedKernel : Kernel {
-  FunctionHandle function = nullptr;
-  /// Those of the earlier parts of a chain, then its own.
-  std::array<std::vector<std::byte*>, kMaxParts> tables;
-};
-
-class CudaProgram final : public Program {
+/// Keeps runs that share an arena one after the other, whatever streams they are on.
+class Turnstile {
  public:
-  CudaProgram(int ordinal, int architecture, const Plan& plan, std::vector<Kernel> kernels,
-              const MachineCode& code)
-      : gpu_(ordinal), plan_(plan), constants_(plan.buffers.size()) {
-    const Gpu::Scope scope(gpu_);
-    for (Kernel& kernel : kernels) load_kernel(std::move(kernel), architecture, code);
-    upload_constants();
+  /// `capture` is capture_id(stream). Events cannot reach into a capture or out of it.
+  void enter(StreamHandle stream, std::optional<uint64_t> capture) const {
+    const Owned<EventHandle>& last = capture ? last_captured_ : last_;
+    if (last && (!capture || capture == capture_)) follow(stream, last.get());
   }
 
-  std::unique_ptr<Executor> create_executor(int threads) const override;
+  void leave(const Gpu& gpu, StreamHandle stream, std::optional<uint64_t> capture) {
+    Owned<EventHandle>& last = capture ? last_captured_ : last_;
+    if (!last) last = gpu.create_event();
+    driver().event_record(last.get(), stream);
+    if (capture) capture_ = capture;
+  }
 
-  const Gpu& gpu() const { return gpu_; }
-  const Plan& plan() const { return plan_; }
-  const LoadedKernel& kernel(size_t step) const { return kernels_[step]; }
-  /// By buffer; null for those that are no constants.
-  const std::vector<std::byte*>& constants() const { return constants_; }
+  /// Blocks until the runs have ended.
+  void wait() const {
+    if (last_) driver().event_wait(last_.get());
+  }
+  void wait_ignoring_errors() const {
+    if (last_) driver().event_wait.ignoring_errors(last_.get());
+  }
 
  private:
-  void load_kernel(Kernel kernel, int architecture, const MachineCode& code) {
-    const std::string key = code_key(kernel, architecture);
-    Owned<ModuleHandle>& module = modules_[key];
-    if (!module) module = gpu_.load_module(code.at(key));
-    LoadedKernel& loaded = kernels_.emplace_back(LoadedKernel{std::move(kernel)});
-    driver().module_function(&loaded.function, module.get(), loaded.entry.c_str());
-    if (loaded.shared_bytes > 0)
-      driver().function_set(loaded.function, FunctionAttribute::kMaxDynamicSharedBytes, loaded.shared_bytes);
-  }
-
-  void upload_constants() {
-    std::vector<std::vector<Tensor>> packed(kernels_.size() * kMaxParts);
-    ThreadPool().for_each(std::ssize(packed), [&](int64_t task, int /*thread*/) {
-      const Kernel& kernel = kernels_[task / kMaxParts];
-      const size_t part = task % kMaxParts;
-      if (const auto& pack = part < kernel.earlier_packs.size() ? kernel.earlier_packs[part] : kernel.pack)
-        packed[task] = pack();
-    });
-
-    struct Upload {
-      const Tensor* tensor;
-      int64_t offset;
-      std::byte** address;
-    };
-    Partition partition;
-    std::vector<Upload> uploads;
-    const auto add = [&](const Tensor& tensor, std::byte*& address) {
-      if (tensor) uploads.push_back({&tensor, partition.add(tensor.byte_size()), &address});
-    };
-    for (size_t i = 0; i < plan_.buffers.size(); ++i) add(plan_.buffers[i].contents, constants_[i]);
-    for (size_t task = 0; task < packed.size(); ++task) {
-      KILN_CHECK(packed[task].size() <= kMaxTables);
-      std::vector<std::byte*>& tables = kernels_[task / kMaxParts].tables[task % kMaxParts];
-      tables.resize(packed[task].size());
-      for (size_t i = 0; i < tables.size(); ++i) add(packed[task][i], tables[i]);
-    }
-
-    memory_ = gpu_.allocate(partition.bytes, "the weights");
-    const Owned<StreamHandle> stream = gpu_.create_stream();
-    for (const Upload& upload : uploads) {
-      *upload.address = memory_.get() + upload.offset;
-      driver().upload(*upload.address, upload.tensor->data(), upload.tensor->byte_size(), stream.get());
-    }
-    driver().stream_wait(stream.get());
-  }
-
-  Gpu gpu_;
-  const Plan& plan_;
-  std::map<std::string, Owned<ModuleHandle>> modules_;
-  std::vector<LoadedKernel> kernels_;
-  Owned<std::byte*> memory_;
-  std::vector<std::byte*> constants_;
+  Owned<EventHandle> last_;
+  Owned<EventHandle> last_captured_;
+  std::optional<uint64_t> capture_;
 };
 
 class CudaExecutor final : public StreamExecutor {
  public:
-  explicit CudaExecutor(const CudaProgram& program)
-      : program_(program), gpu_(program.gpu()), plan_(program.plan()), buffers_(program.constants()) {
-    // The arena comes first, then the device's copies of the inputs and outputs, then the workspace.
-    partition_.add(plan_.arena_bytes);
-    Ints offsets;
-    for (const Buffer& buffer : plan_.buffers) {
-      const bool is_port = buffer.kind == Buffer::Kind::kInput || buffer.kind == Buffer::Kind::kOutput;
-      offsets.push_back(is_port ? partition_.add(buffer.bytes.at(plan_.max_batch)) : buffer.place);
-    }
-    int64_t workspace_bytes = 0;
-    for (size_t step = 0; step < plan_.steps.size(); ++step)
-      workspace_bytes = std::max(workspace_bytes, program.kernel(step).workspace_bytes);
-    const int64_t workspace_offset = partition_.add(workspace_bytes);
+  CudaExecutor(const CudaProgram& program, int threads)
+      : gpu_(program.gpu()),
+        plan_(program.plan()),
+        threads_(threads),
+        map_(plan_, program.workspace_bytes()),
+        launcher_(program),
+        portion_(plan_.max_batch) {
     const Gpu::Scope scope(gpu_);
-    memory_ = gpu_.allocate(partition_.bytes, "the activations");
-    workspace_ = memory_.get() + workspace_offset;
-    for (size_t i = 0; i < buffers_.size(); ++i) {
-      if (plan_.buffers[i].kind != Buffer::Kind::kConstant) buffers_[i] = memory_.get() + offsets[i];
+    memory_ = gpu_.allocate(map_.bytes, "the activations");
+    own_ = {.buffers = program.constants(), .workspace = memory_.get() + map_.workspace_offset};
+    for (size_t i = 0; i < plan_.buffers.size(); ++i) {
+      if (plan_.buffers[i].kind != Buffer::Kind::kConstant) own_.buffers[i] = memory_.get() + map_.offsets[i];
     }
+    callers_ = own_;
     stream_ = gpu_.create_stream();
-    start_ = gpu_.create_event();
-    end_ = gpu_.create_event();
+  }
+  CudaExecutor(const CudaExecutor&) = delete;
+  CudaExecutor& operator=(const CudaExecutor&) = delete;
+  ~CudaExecutor() override { turnstile_.wait_ignoring_errors(); }
+
+  void allow_portions() override {
+    portion_ = choose_portion(plan_, gpu_.multiprocessors(), [&](size_t step, int64_t batch) {
+      return launcher_.program().kernel(step).tiles(batch);
+    });
   }
 
   void run(int64_t batch, std::span<const void* const> inputs, std::span<void* const> outputs) override {
     const Gpu::Scope scope(gpu_);
-    batch_ = batch;
-    GraphExecHandle graph = whole_graph();
-    upload(inputs);
-    driver().graph_launch(graph, stream_.get());
-    download(outputs);
+    begin_host_run(batch);
+    if (batch > portion_) {
+      run_in_portions(inputs, outputs);
+      return;
+    }
+    const Samples all = {0, batch};
+    GraphExecHandle graph = own_graph(all);
+    upload(inputs, all, stream());
+    driver().graph_launch(graph, stream());
+    download(outputs, all, stream());
+    transfers_->finish(stream());
   }
 
   void run_watched(int64_t batch, std::span<const void* const> inputs, std::span<void* const> outputs,
                    const StepWatcher& watcher) override {
     const Gpu::Scope scope(gpu_);
-    batch_ = batch;
-    upload(inputs);
+    begin_host_run(batch);
+    upload(inputs, {0, batch}, stream());
     std::vector<std::byte> spanned;
     for (size_t step = 0; step < plan_.steps.size(); ++step) {
-      launch(step);
+      launcher_.launch_step(step, own_, stream());
       if (!watcher.wants(step)) continue;
       const Layout& output = plan_.steps[step].outputs[0];
       const ByteRange range = bytes_spanned(output, batch);
       spanned.resize(std::max<size_t>(spanned.size(), range.size));
-      driver().download(spanned.data(), buffers_[output.buffer] + range.start, range.size, stream_.get());
-      driver().stream_wait(stream_.get());
+      driver().download(spanned.data(), own_.buffers[output.buffer] + range.start, range.size, stream());
+      driver().stream_wait(stream());
       watcher.see(step, dense_copy(output, batch, spanned.data()));
     }
-    download(outputs);
+    download(outputs, {0, batch}, stream());
+    transfers_->finish(stream());
   }
 
   double time_runs(int64_t repeats) override {
     const Gpu::Scope scope(gpu_);
-    return time_graph(whole_graph(), repeats);
+    return time_graph(own_graph({0, own_.batch}), repeats);
   }
 
   std::vector<double> time_steps() override {
@@ -160,11 +114,12 @@ class CudaExecutor final : public StreamExecutor {
     const Gpu::Scope scope(gpu_);
     std::vector<double> times;
     for (size_t step = 0; step < plan_.steps.size(); ++step) {
-      const Owned<GraphExecHandle> graph = gpu_.capture(stream_.get(), [&] {
-        for (int i = 0; i < kCopies; ++i) launch(step);
+      const CapturedGraph graph = gpu_.capture(stream(), [&] {
+        for (int i = 0; i < kCopies; ++i) launcher_.launch_step(step, own_, stream());
       });
       double best = std::numeric_limits<double>::infinity();
-      for (int round = 0; round < kRounds; ++round) best = std::min(best, time_graph(graph.get(), 2));
+      for (int round = 0; round < kRounds; ++round)
+        best = std::min(best, time_graph(graph.executable.get(), 2));
       times.push_back(best / kCopies);
     }
     return times;
@@ -172,141 +127,181 @@ class CudaExecutor final : public StreamExecutor {
 
   void poison() override {
     const Gpu::Scope scope(gpu_);
-    driver().memory_fill(memory_.get(), 0xFF, partition_.bytes, stream_.get());
+    turnstile_.wait();
+    driver().memory_fill(memory_.get(), 0xFF, map_.bytes, stream());
+    driver().stream_wait(stream());
   }
 
   std::string device_name() const override { return gpu_.name(); }
 
   const Gpu& gpu() const override { return gpu_; }
   StreamHandle stream() const override { return stream_.get(); }
-  std::byte* input(size_t index) const override { return buffers_[plan_.inputs[index].buffer]; }
-  std::byte* output(size_t index) const override { return buffers_[plan_.outputs[index].buffer]; }
+  std::byte* input(size_t index) const override { return own_.buffers[plan_.inputs[index].buffer]; }
+  std::byte* output(size_t index) const override { return own_.buffers[plan_.outputs[index].buffer]; }
 
   void enqueue(int64_t batch) override {
-    batch_ = batch;
-    driver().graph_launch(whole_graph(), stream_.get());
+    turnstile_.enter(stream(), std::nullopt);
+    driver().graph_launch(own_graph({0, batch}), stream());
+    turnstile_.leave(gpu_, stream(), std::nullopt);
+  }
+
+  void enqueue(int64_t batch, std::span<const void* const> inputs, std::span<void* const> outputs,
+               StreamHandle stream) override {
+    const Gpu::Scope scope(gpu_);
+    callers_.batch = batch;
+    for (size_t i = 0; i < inputs.size(); ++i) bind(plan_.inputs[i], const_cast<void*>(inputs[i]));
+    for (size_t i = 0; i < outputs.size(); ++i) bind(plan_.outputs[i], outputs[i]);
+    const auto copy = [&](void* to, const void* from, const Layout& port) {
+      const size_t bytes = plan_.buffers[port.buffer].bytes.at(batch);
+      if (to != from && bytes > 0) driver().copy(to, from, bytes, stream);
+    };
+
+    const std::optional<uint64_t> capture = capture_id(stream);
+    turnstile_.enter(stream, capture);
+    for (size_t i = 0; i < inputs.size(); ++i)
+      copy(callers_.buffers[plan_.inputs[i].buffer], inputs[i], plan_.inputs[i]);
+    if (capture) {
+      launcher_.launch_all(callers_, stream);
+    } else {
+      RunGraph& graph = callers_graphs_.try_emplace(batch, launcher_, callers_, stream_.get()).first->second;
+      graph.rebind(callers_);
+      driver().graph_launch(graph.handle(), stream);
+    }
+    for (size_t i = 0; i < outputs.size(); ++i)
+      copy(outputs[i], callers_.buffers[plan_.outputs[i].buffer], plan_.outputs[i]);
+    turnstile_.leave(gpu_, stream, capture);
+  }
+
+  void precede(StreamHandle stream) const override {
+    const Gpu::Scope scope(gpu_);
+    turnstile_.enter(stream, capture_id(stream));
   }
 
  private:
-  /// All steps at the current batch, captured on first use.
-  GraphExecHandle whole_graph() {
-    Owned<GraphExecHandle>& graph = graphs_[batch_];
-    if (!graph) {
-      graph = gpu_.capture(stream_.get(), [&] {
-        for (size_t step = 0; step < plan_.steps.size(); ++step) launch(step);
-      });
+  /// A part of a batch.
+  struct Samples {
+    int64_t first;
+    int64_t count;
+
+    auto operator<=>(const Samples&) const = default;
+  };
+
+  /// For what crosses the bus while kernels run.
+  struct SideStreams {
+    Owned<StreamHandle> up;
+    Owned<StreamHandle> down;
+    Owned<EventHandle> handover;
+  };
+
+  void begin_host_run(int64_t batch) {
+    turnstile_.wait();
+    own_.batch = batch;
+    if (!transfers_) {
+      const int64_t start = round_up(plan_.arena_bytes, kArenaAlignment);
+      transfers_.emplace(gpu_, memory_.get() + start, map_.workspace_offset - start, threads_);
     }
-    return graph.get();
+    transfers_->clear();
   }
 
-  void upload(std::span<const void* const> inputs) const {
+  void run_in_portions(std::span<const void* const> inputs, std::span<void* const> outputs) {
+    if (!sides_) sides_ = {gpu_.create_stream(), gpu_.create_stream(), gpu_.create_event()};
+    const auto hand_over = [&](StreamHandle from, StreamHandle to) {
+      driver().event_record(sides_->handover.get(), from);
+      follow(to, sides_->handover.get());
+    };
+    for (int64_t first = 0; first < own_.batch; first += portion_) {
+      const Samples portion = {first, std::min(portion_, own_.batch - first)};
+      GraphExecHandle graph = own_graph(portion);
+      upload(inputs, portion, sides_->up.get());
+      hand_over(sides_->up.get(), stream());
+      driver().graph_launch(graph, stream());
+      hand_over(stream(), sides_->down.get());
+      download(outputs, portion, sides_->down.get());
+    }
+    transfers_->finish(sides_->down.get());
+  }
+
+  /// An input that all samples share goes with the first of them.
+  ByteRange bytes_of(const Layout& port, Samples samples) const {
+    const Extent bytes = plan_.buffers[port.buffer].bytes;
+    const int64_t start = samples.first == 0 ? 0 : bytes.at(samples.first);
+    return {start, bytes.at(samples.first + samples.count) - start};
+  }
+
+  void upload(std::span<const void* const> inputs, Samples samples, StreamHandle stream) {
     for (size_t i = 0; i < inputs.size(); ++i) {
-      driver().upload(address_of(plan_.inputs[i]), inputs[i], bytes_of(plan_.inputs[i]), stream_.get());
+      const auto [start, size] = bytes_of(plan_.inputs[i], samples);
+      transfers_->upload(input(i) + start, static_cast<const std::byte*>(inputs[i]) + start, size, stream);
     }
   }
 
-  /// Waits for them, and so for the run.
-  void download(std::span<void* const> outputs) const {
+  void download(std::span<void* const> outputs, Samples samples, StreamHandle stream) {
     for (size_t i = 0; i < outputs.size(); ++i) {
-      driver().download(outputs[i], address_of(plan_.outputs[i]), bytes_of(plan_.outputs[i]), stream_.get());
+      const auto [start, size] = bytes_of(plan_.outputs[i], samples);
+      transfers_->download(static_cast<std::byte*>(outputs[i]) + start, output(i) + start, size, stream);
     }
-    driver().stream_wait(stream_.get());
   }
 
-  size_t bytes_of(const Layout& port) const { return plan_.buffers[port.buffer].bytes.at(batch_); }
-
-  std::byte* address_of(const Layout& layout) const {
-    if (layout.buffer < 0) return nullptr;
-    return buffers_[layout.buffer] + layout.offset.at(batch_) * static_cast<int64_t>(size_of(layout.type));
+  /// For some samples of its own inputs and outputs. It is captured on first use.
+  GraphExecHandle own_graph(Samples samples) {
+    if (const auto known = own_graphs_.find(samples); known != own_graphs_.end())
+      return known->second.handle();
+    Bindings bindings = own_;
+    bindings.batch = samples.count;
+    for (const auto* ports : {&plan_.inputs, &plan_.outputs}) {
+      for (const Layout& port : *ports)
+        bindings.buffers[port.buffer] += plan_.buffers[port.buffer].bytes.per_sample * samples.first;
+    }
+    return own_graphs_.try_emplace(samples, launcher_, bindings, stream()).first->second.handle();
   }
 
-  Address argument_for(const Layout& layout) const {
-    const auto [scale, zero_point] = layout.quantization;
-    return {address_of(layout), scale, layout.quantization ? 1 / scale : 0, static_cast<float>(zero_point)};
-  }
-
-  Operands operands_of(const Step& step, std::span<std::byte* const> tables) const {
-    KILN_CHECK(step.inputs.size() <= kMaxInputs);
-    Operands operands = {argument_for(step.outputs[0])};
-    for (size_t i = 0; i < step.inputs.size(); ++i) operands.inputs[i] = argument_for(step.inputs[i]);
-    std::ranges::copy(tables, operands.tables);
-    return operands;
-  }
-
-  void launch(size_t index) const {
-    const Step& step = plan_.steps[index];
-    const LoadedKernel& kernel = program_.kernel(index);
-    const std::span<const Step> parts = step.all_parts();
-    ChainArguments arguments = {
-        {operands_of(parts.back(), kernel.tables.back()), static_cast<int>(batch_), false, workspace_}};
-    for (size_t i = 0; i + 1 < parts.size(); ++i)
-      arguments.earlier[i] = operands_of(parts[i], kernel.tables[i]);
-
-    with_subject(fmt::format("{} '{}' ({})", step.op.name(), step.name, step.tactic), [&] {
-      if (kernel.preparing_tiles) {
-        ChainArguments preparing = arguments;
-        preparing.is_preparing = true;
-        launch(kernel, preparing, kernel.preparing_tiles(batch_));
-      }
-      launch(kernel, arguments, kernel.tiles(batch_));
-    });
-  }
-
-  void launch(const LoadedKernel& kernel, ChainArguments arguments, int64_t blocks) const {
-    if (kernel.resident_blocks > 0)
-      blocks = std::min<int64_t>(blocks, kernel.resident_blocks * gpu_.multiprocessors());
-    if (blocks > std::numeric_limits<int>::max()) fail("it is too large for one launch");
-    TensorMaps maps = kernel.map ? kernel.map(arguments) : TensorMaps();
-    const LaunchAttribute overlap = {LaunchAttribute::Id::kProgrammaticSerialization, {1}};
-    const LaunchConfig config = {.grid = {static_cast<unsigned>(blocks), 1, 1},
-                                 .block = {static_cast<unsigned>(kernel.threads), 1, 1},
-                                 .shared_bytes = static_cast<unsigned>(kernel.shared_bytes),
-                                 .stream = stream_.get(),
-                                 .attributes = &overlap,
-                                 .attribute_count = gpu_.overlaps_kernels() ? 1U : 0U};
-    // The driver copies only as much of each as the kernel declares.
-    void* parameters[] = {&arguments, &maps};
-    driver().launch(&config, kernel.function, parameters, nullptr);
+  void bind(const Layout& port, void* address) {
+    const bool is_usable = address != nullptr && reinterpret_cast<uintptr_t>(address) % kPortAlignment == 0;
+    callers_.buffers[port.buffer] = is_usable ? static_cast<std::byte*>(address) : own_.buffers[port.buffer];
   }
 
   /// Milliseconds for each launch.
-  double time_graph(GraphExecHandle graph, int64_t repeats) const {
-    driver().event_record(start_.get(), stream_.get());
-    for (int64_t i = 0; i < repeats; ++i) driver().graph_launch(graph, stream_.get());
-    driver().event_record(end_.get(), stream_.get());
-    driver().stream_wait(stream_.get());
+  double time_graph(GraphExecHandle graph, int64_t repeats) {
+    if (!start_) start_ = gpu_.create_event(EventFlags::kTimed);
+    if (!end_) end_ = gpu_.create_event(EventFlags::kTimed);
+    driver().event_record(start_.get(), stream());
+    for (int64_t i = 0; i < repeats; ++i) driver().graph_launch(graph, stream());
+    driver().event_record(end_.get(), stream());
+    driver().stream_wait(stream());
     float milliseconds = 0;
     driver().event_elapsed(&milliseconds, start_.get(), end_.get());
     return milliseconds / static_cast<double>(repeats);
   }
 
-  const CudaProgram& program_;
   const Gpu& gpu_;
   const Plan& plan_;
-  Partition partition_;
+  int threads_;
+  WorkingMap map_;
   Owned<std::byte*> memory_;
-  std::vector<std::byte*> buffers_;
-  std::byte* workspace_ = nullptr;
+  Launcher launcher_;
   Owned<StreamHandle> stream_;
+  Turnstile turnstile_;
+
+  /// With its own inputs and outputs, and the batch of the last run from the host.
+  Bindings own_;
+  std::map<Samples, RunGraph> own_graphs_;
+  /// With those of the last enqueue().
+  Bindings callers_;
+  /// By batch.
+  std::map<int64_t, RunGraph> callers_graphs_;
+
+  int64_t portion_;
+  // These are made on first use.
+  std::optional<Transfers> transfers_;
+  std::optional<SideStreams> sides_;
   Owned<EventHandle> start_;
   Owned<EventHandle> end_;
-  std::map<int64_t, Owned<GraphExecHandle>> graphs_;
-  int64_t batch_ = 0;
 };
-
-std::unique_ptr<Executor> CudaProgram::create_executor(int /*threads*/) const {
-  return std::make_unique<CudaExecutor>(*this);
-}
 
 }  // namespace
 
-std::unique_ptr<Program> load_program(int ordinal, int architecture, const Plan& plan,
-                                      std::vector<Kernel> kernels, const MachineCode& code) {
-  return std::make_unique<CudaProgram>(ordinal, architecture, plan, std::move(kernels), code);
-}
-
-std::unique_ptr<StreamExecutor> create_stream_executor(const Program& program) {
-  return std::make_unique<CudaExecutor>(dynamic_cast<const CudaProgram&>(program));
+std::unique_ptr<StreamExecutor> create_stream_executor(const Program& program, int threads) {
+  return std::make_unique<CudaExecutor>(dynamic_cast<const CudaProgram&>(program), threads);
 }
 
 }  // namespace kiln::cuda

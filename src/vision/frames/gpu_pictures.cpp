@@ -2,13 +2,12 @@
 
 #include <cstring>
 
+#include "backends/cuda/transfers.h"
 #include "base/tensor.h"
 
 namespace kiln {
 namespace {
 
-/// A few threads copy as fast as the bus takes it away.
-constexpr int kMostCopyingThreads = 8;
 /// Large enough to hide the cost of a call, and small enough that copying overlaps with uploading.
 constexpr size_t kTransferBytes = size_t{1} << 19;
 constexpr size_t kMostMeans = 64;
@@ -34,7 +33,7 @@ GpuPictures::GpuPictures(const cuda::Gpu& gpu, cuda::StreamHandle stream, const 
       stream_(stream),
       type_(input.type),
       layout_(input.shape, order),
-      pool_(std::min(threads == 0 ? available_cores() : threads, kMostCopyingThreads)),
+      pool_(cuda::copying_threads(threads)),
       tables_(gpu, cuda::Staging::Kind::kMirrored),
       pixels_(gpu, cuda::Staging::Kind::kMirrored),
       resamplings_(input.shape[0]) {}
