@@ -86,7 +86,7 @@ std::optional<Masked> match_scores(const Rewriter& graph, ValueId value) {
 /// A factor of a product: some views of a value that may be scaled.
 struct Factor {
   Scaled source;
-  /// The last one first. None unless it is scaled.
+  /// None unless it is scaled.
   std::vector<const Node*> views;
 
   Factor(const Rewriter& graph, ValueId value) : source{value} {
@@ -95,13 +95,13 @@ struct Factor {
       value = passed.emplace_back(graph.producer<Reshape>(value).node)->inputs[0];
     if (const std::optional<Scaled> scaled = match_scaled(graph, value)) {
       source = *scaled;
-      views = std::move(passed);
+      views.assign(passed.rbegin(), passed.rend());
     }
   }
 
   ValueId emit_unscaled(Rewriter& graph) const {
     ValueId value = source.value;
-    for (auto view = views.rbegin(); view != views.rend(); ++view) value = graph.emit((*view)->op, {value});
+    for (const Node* view : views) value = graph.emit(view->op, {value});
     return value;
   }
 };

@@ -95,6 +95,16 @@ KILN_INLINE float tanh(float x, Settings) { return tanhf(x); }
 KILN_INLINE float softplus(float x, Settings) { return max(x, 0.0F) + log1pf(expf(-fabsf(x))); }
 KILN_INLINE float elu(float x, Settings s) { return x < 0 ? s.alpha * expm1f(x) : x; }
 KILN_INLINE float gelu(float x, Settings) { return x / 2 * (1 + erff(x * 0.70710678F)); }
+/// For results that are rounded to FP16, in a quarter of the instructions: erf as the tanh of a fitted
+/// polynomial, good to 2^-11 of x. The polynomial would turn back from x = 11 on.
+KILN_INLINE float gelu_for_fp16(float x, Settings) {
+  const float square = fminf(x * x, 50);
+  float tangent;
+  asm("tanh.approx.f32 %0, %1;"
+      : "=f"(tangent)
+      : "f"(x * (0.79750788F + square * (0.037005646F - square * 0.00035151679F))));
+  return x / 2 * tangent + x / 2;
+}
 KILN_INLINE float erf(float x, Settings) { return erff(x); }
 KILN_INLINE float floor(float x, Settings) { return floorf(x); }
 KILN_INLINE float ceil(float x, Settings) { return ceilf(x); }

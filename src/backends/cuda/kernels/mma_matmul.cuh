@@ -3,25 +3,9 @@
 #pragma once
 
 #include "tensor.cuh"
+#include "warp_matrix.cuh"
 
 namespace kiln::cuda {
-
-/// sums += left * right, for 16 rows, 8 columns and 16 terms. A register holds two neighbouring terms.
-KILN_INLINE void mma(float (&sums)[4], const uint32_t (&left)[4], const uint32_t (&right)[2]) {
-#if __CUDA_ARCH__ >= 800
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
-      "{%0,%1,%2,%3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]), "r"(right[1]));
-#else
-#pragma unroll
-  for (int half = 0; half < 2; ++half) {
-    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-        : "r"(left[2 * half]), "r"(left[2 * half + 1]), "r"(right[half]));
-  }
-#endif
-}
 
 /// One operand's share of a step of the sum, on its way through registers to shared memory. Its lines are the
 /// rows of the left operand or the columns of the right one.
@@ -113,7 +97,7 @@ KILN_INLINE void mma_matmul(const Arguments& arguments) {
   const int warp_column = threadIdx.x / kWarpSize % 2 * kWarpSide;
   const int own_line = threadIdx.x % kWarpSize / 4;
   const int own_pair = threadIdx.x % 4 * 2;
-  float sums[kWarpSide / 16][kWarpSide / 8][4] = {};
+  Array<float, 4> sums[kWarpSide / 16][kWarpSide / 8] = {};
   fetch(0);
 #pragma unroll 1
   for (Index term = 0, stage = 0; term < terms; term += Config::kStep, stage ^= 1) {
@@ -133,14 +117,14 @@ KILN_INLINE void mma_matmul(const Arguments& arguments) {
       for (int i = 0; i < kWarpSide / 16; ++i) {
         const auto& a = left_terms[stage];
         const int row = warp_row + 16 * i;
-        const uint32_t left_fragment[] = {pair(a, row, k), pair(a, row + 8, k), pair(a, row, k + 8),
-                                          pair(a, row + 8, k + 8)};
+        const Words<4> left_fragment = {pair(a, row, k), pair(a, row + 8, k), pair(a, row, k + 8),
+                                        pair(a, row + 8, k + 8)};
 #pragma unroll
         for (int j = 0; j < kWarpSide / 8; ++j) {
           const auto& b = right_terms[stage];
-          const uint32_t right_fragment[] = {pair(b, warp_column + 8 * j, k),
-                                             pair(b, warp_column + 8 * j, k + 8)};
-          mma(sums[i][j], left_fragment, right_fragment);
+          const Words<2> right_fragment = {pair(b, warp_column + 8 * j, k),
+                                           pair(b, warp_column + 8 * j, k + 8)};
+          multiply_add(sums[i][j], left_fragment, right_fragment);
         }
       }
     }

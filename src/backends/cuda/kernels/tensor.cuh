@@ -70,6 +70,11 @@ struct Layout {
   bool vectors;
 };
 
+/// Tells the compiler where a pointer points. An assumption would too, but can make it split vector stores.
+KILN_INLINE void* as_global(void* pointer) {
+  return __cvta_global_to_generic(__cvta_generic_to_global(pointer));
+}
+
 /// If its elements are Quantized, load() and store() convert from and to real numbers.
 template <auto kLayout>
 class Tensor {
@@ -79,9 +84,7 @@ class Tensor {
   static constexpr bool kIsQuantized = kIsSame<Element, Quantized>;
 
   KILN_INLINE Tensor(const Address& address, int batch)
-      : data_(static_cast<Element*>(address.data)), address_(address), batch_(batch) {
-    __builtin_assume(__isGlobal(address.data));
-  }
+      : data_(static_cast<Element*>(as_global(address.data))), address_(address), batch_(batch) {}
   KILN_INLINE Tensor(void* table, int batch) : Tensor(Address{table}, batch) {}
 
   /// The element that stands for 0.

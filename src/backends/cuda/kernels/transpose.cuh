@@ -1,49 +1,61 @@
-// A copy whose input and output are contiguous along different axes. Each block turns one square tile in
-// shared memory, so that both its reads and its writes are coalesced.
+// An element-wise step whose inputs and output are contiguous along different axes. Each block turns one tile
+// of results in shared memory, so that both its reads and its writes are coalesced.
 #pragma once
 
-#include "tensor.cuh"
+#include "elementwise.cuh"
 
 namespace kiln::cuda {
 
-template <class Config>
-KILN_INLINE void transpose(const Arguments& arguments) {
-  constexpr auto kTiles = Config::kTiles;
-  constexpr int kReadAxis = Config::kInput.lane_axis;
-  constexpr int kWriteAxis = Config::kOutput.lane_axis;
-  constexpr int kSide = kWarpSize;
-  constexpr int kWarps = Config::kThreads / kWarpSize;
-  using Cell = Array<typename Config::Value, 1>;
-  __shared__ Cell tile[kSide][kSide + 1];
+/// The side of a tile along which one of the two passes has its lanes.
+struct TileSide {
+  int axis;
+  /// Of the tensor; a multiple of the lanes.
+  Index size;
+  int length;
+  int lanes;
+};
 
-  begin_kernel();
-  const Tensor<Config::kInput> input(arguments.inputs[0], arguments.batch);
-  const Tensor<Config::kOutput> output(arguments.output, arguments.batch);
-  auto corner = kTiles.position(blockIdx.x, arguments.batch);
-  corner[kReadAxis] *= kSide;
-  corner[kWriteAxis] *= kSide;
-  const auto visit = [&](int along_read, int along_write, const auto& action) {
+/// Calls action(position, along, across) for this thread's runs of lanes in the tile at `corner`.
+template <int kThreads, TileSide kAlong, TileSide kAcross>
+KILN_INLINE void for_each_run(const auto& corner, const auto& action) {
+  constexpr int kRuns = kAlong.length / kAlong.lanes;
+  static_assert(kRuns * kAcross.length % kThreads == 0);
+#pragma unroll
+  for (int done = 0; done < kRuns * kAcross.length; done += kThreads) {
+    const int along = (done + threadIdx.x) % kRuns * kAlong.lanes;
+    const int across = (done + threadIdx.x) / kRuns;
     auto position = corner;
-    position[kReadAxis] += along_read;
-    position[kWriteAxis] += along_write;
-    if (position[kReadAxis] < Config::kReadSize && position[kWriteAxis] < Config::kWriteSize) {
-      action(tile[along_write][along_read], position);
-    }
-  };
+    position[kAlong.axis] += along;
+    position[kAcross.axis] += across;
+    if (position[kAlong.axis] < kAlong.size && position[kAcross.axis] < kAcross.size)
+      action(position, along, across);
+  }
+}
 
-  const int lane = threadIdx.x % kWarpSize;
-  const int warp = threadIdx.x / kWarpSize;
+template <class Config>
+KILN_INLINE void transpose(const auto& arguments) {
+  constexpr auto kTiles = Config::kTiles;
+  constexpr TileSide kRead = Config::kRead;
+  constexpr TileSide kWrite = Config::kWrite;
+  __shared__ typename Config::Value tile[kRead.length][kWrite.length + 1];
+
+  auto corner = kTiles.position(blockIdx.x, arguments.batch);
+  corner[kRead.axis] *= kRead.length;
+  corner[kWrite.axis] *= kWrite.length;
+  begin_kernel();
+  for_each_run<Config::kThreads, kRead, kWrite>(corner, [&](const auto& position, int row, int column) {
+    const auto results = compute_lanes<Config, Config::kRead.lanes>(arguments, position);
 #pragma unroll
-  for (int row = 0; row < kSide; row += kWarps) {
-    visit(lane, row + warp, [&](Cell& cell, const auto& at) {
-      cell = input.template load<typename Config::Value, 1>(input.offset(at));
-    });
-  }
+    for (int lane = 0; lane < Config::kRead.lanes; ++lane) tile[row + lane][column] = results[lane];
+  });
   __syncthreads();
+  const Tensor<Config::kOutput> output(arguments.output, arguments.batch);
+  for_each_run<Config::kThreads, kWrite, kRead>(corner, [&](const auto& position, int column, int row) {
+    Array<typename Config::Value, Config::kWrite.lanes> results;
 #pragma unroll
-  for (int row = 0; row < kSide; row += kWarps) {
-    visit(row + warp, lane, [&](Cell& cell, const auto& at) { output.store(output.offset(at), cell); });
-  }
+    for (int lane = 0; lane < Config::kWrite.lanes; ++lane) results[lane] = tile[row][column + lane];
+    output.store(output.offset(position), results);
+  });
 }
 
 }  // namespace kiln::cuda

@@ -189,7 +189,7 @@ void add_product_tactics(Table& table, const Target& target) {
     if (step.op.as<MatMul>() == nullptr || !std::ranges::all_of(step.inputs, is_half)) return std::nullopt;
     return Offer{estimate(step, kMmaTile, target)};
   };
-  table.add({"mma_matmul", offer_mma, make_mma_matmul});
+  table.add({"mma_matmul", offer_mma, make_mma_matmul, Takes::kBoth});
   for (const Tile& tile : kTiles) {
     const auto offer_matmul = [=](const Step& step) -> std::optional<Offer> {
       if (step.op.as<MatMul>() == nullptr) return std::nullopt;

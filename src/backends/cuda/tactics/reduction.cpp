@@ -1,28 +1,12 @@
-// Operators that make one number from many: Pool, Reduce, Softmax and Standardize.
+// Operators that make one number from many: Reduce, Softmax and Standardize.
 #include "graph/ops/reduction.h"
 
+#include "backends/cuda/tactics/conv_problem.h"
 #include "backends/cuda/tactics/tactics.h"
 #include "graph/ops/normalization.h"
 
 namespace kiln::cuda {
 namespace {
-
-Kernel make_pool(const Step& step) {
-  const Pool& pool = *step.op.as<Pool>();
-  const Layout output = as_image(step.outputs[0]);
-  Walk walk(output);
-  if (walk.lanes().axis == 1) walk.widen(output.type);
-
-  KernelWriter writer(step, "pool.cuh", "pool");
-  writer.constant("kInput", spell(as_image(step.inputs[0]), walk.lanes()));
-  writer.constant("kOutput", spell(output, walk.lanes()));
-  writer.window(pool.geometry(step.input_shape(0)));
-  const bool is_maximum = pool.kind == PoolKind::kMax;
-  writer.flag("kIsMaximum", is_maximum);
-  writer.type("Value", is_maximum && keeps_quantization(step) ? "Quantized" : "float");
-  writer.flag("kCountsPadding", pool.count_include_pad);
-  return writer.finish(walk);
-}
 
 /// The threads that share a line: enough to fill a large GPU and to read whole sectors, while each has work.
 int64_t parts_of_line(int64_t lines, int64_t length, bool contiguous) {
@@ -38,19 +22,26 @@ int64_t parts_of_line(int64_t lines, int64_t length, bool contiguous) {
 
 /// Completes a kernel of reduce.cuh, whose lines run along the axes that `is_reduced` picks.
 Kernel finish_lines(KernelWriter& writer, const Step& step, const std::function<bool(size_t)>& is_reduced) {
+  constexpr int64_t kMostHeldElements = 64;
   const Layout input = with_an_axis(step.inputs[0]);
   Walk lines(input);
   Walk line(input);
   for (size_t axis = 0; axis < input.rank(); ++axis) (is_reduced(axis) ? lines : line).steps[axis] = 1;
   const bool contiguous = is_reduced(lines.lanes().axis);
-  if (!contiguous) lines.widen(input.type);
-  const int64_t parts = parts_of_line(lines.length(step.max_batch), line.length(step.max_batch), contiguous);
+  Walk& inner = contiguous ? line : lines;
+  inner.widen(input.type);
+  const int64_t steps = line.length(step.max_batch);
+  const int64_t parts = parts_of_line(lines.length(step.max_batch), steps, contiguous);
+  const int64_t own_steps = ceil_div(steps, parts);
 
   writer.value_type(input.holds_reals());
-  writer.constant("kInput", spell(input, lines.lanes()));
-  writer.constant("kOutput", spell(with_an_axis(step.outputs[0]), lines.lanes()));
+  const Layout output = with_an_axis(step.outputs[0]);
+  const Lanes lanes = inner.lanes();
+  writer.constant("kInput", spell(input, lanes));
+  writer.constant("kOutput", spell(output, output.shape == input.shape ? lanes : lines.lanes()));
   writer.constant("kLine", spell(line));
   writer.number("kParts", parts);
+  writer.number("kHeldSteps", own_steps * lanes.count <= kMostHeldElements ? own_steps : 0);
   writer.flag("kLinesAreContiguous", contiguous);
   return writer.finish(lines, KernelWriter::kDefaultThreads / parts);
 }
@@ -83,6 +74,27 @@ Kernel make_softmax(const Step& step) {
   return finish_lines(writer, step, [&](size_t axis) { return axis == along; });
 }
 
+/// Whether a chain is a Softmax over the channels and a Conv that only weighs those into one.
+bool is_expectation(const Step& chain) {
+  if (chain.parts.size() != 2 || chain.op.as<Conv>() == nullptr || !chain.is_link(1, Conv::kData))
+    return false;
+  const Step& first = chain.parts[0];
+  const Step& last = chain.parts[1];
+  const auto* softmax = first.op.as<Softmax>();
+  if (softmax == nullptr || softmax->log || normalize_axis(softmax->axis, first.inputs[0].rank()) != 1)
+    return false;
+  const ConvProblem conv(last);
+  return conv.outputs == 1 && !conv.has_skip &&
+         std::ranges::all_of(conv.geometry.axes, &WindowAxis::is_pointwise) &&
+         last.inputs[Conv::kWeights].constant && !last.is_quantized();
+}
+
+Kernel make_expectation(const Step& chain) {
+  KernelWriter writer(chain, "reduce.cuh", "expectation");
+  writer.epilogue(chain.op.as<Conv>()->epilogue, false, chain.outputs[0].type);
+  return finish_lines(writer, chain, [](size_t axis) { return axis == 1; });
+}
+
 Kernel make_standardize(const Step& step) {
   KernelWriter writer(step, "reduce.cuh", "standardize");
   writer.function("float epsilon()", spell(step.op.as<Standardize>()->epsilon));
@@ -94,14 +106,20 @@ Kernel make_standardize(const Step& step) {
 }  // namespace
 
 void add_reduction_tactics(Table& table, const Target& target) {
-  table.add(only_tactic<Pool>("pool", target, make_pool, Takes::kBoth));
   table.add(only_tactic<Reduce>("reduce", target, make_reduce, Takes::kBoth));
   table.add(only_tactic<Softmax>("softmax", target, make_softmax));
-  const auto offer_standardize = [target](const Step& step) -> std::optional<Offer> {
-    if (step.op.as<Standardize>() == nullptr) return std::nullopt;
+  // The data, and two tables along its lines.
+  const auto with_tables = [target](const Step& step) {
     const Need row = {Need::Order::kRowMajor, DataType::kFloat32};
-    return Offer{microseconds_for(0, step, target), {{}, row, row}};
+    return std::optional(Offer{microseconds_for(0, step, target), {{}, row, row}});
   };
+  const auto offer_standardize = [=](const Step& step) {
+    return step.op.as<Standardize>() != nullptr ? with_tables(step) : std::nullopt;
+  };
+  const auto offer_expectation = [=](const Step& chain) {
+    return is_expectation(chain) ? with_tables(chain) : std::nullopt;
+  };
+  table.add({"expectation", offer_expectation, make_expectation, Takes::kChains});
   table.add({"standardize", offer_standardize, make_standardize});
 }
 
