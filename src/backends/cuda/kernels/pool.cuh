@@ -19,48 +19,6 @@ KILN_INLINE int counted_taps(WindowAxis axis, Index output_index) {
   return count;
 }
 
-template <class Value, int kLanes>
-struct Maximum {
-  Array<float, kLanes> largest = splat<kLanes>(-math::infinity());
-
-  KILN_INLINE void add(const Array<float, kLanes>& values, bool inside) {
-#pragma unroll
-    for (int lane = 0; lane < kLanes; ++lane) {
-      if (inside) largest[lane] = math::max(largest[lane], values[lane]);
-    }
-  }
-  KILN_INLINE Array<float, kLanes> result() const { return largest; }
-};
-
-/// There is an instruction for pairs of 16 bits but none for bytes, so odd and even bytes each get a word in
-/// which they are the upper halves.
-template <int kLanes>
-struct Maximum<Quantized, kLanes> {
-  static constexpr int kWords = ceil_div(kLanes, 4);
-  Array<uint32_t, kWords> odd = splat<kWords>(0x80008000U);
-  Array<uint32_t, kWords> even = odd;
-
-  KILN_INLINE void add(const Array<Quantized, kLanes>& values, bool inside) {
-    uint32_t words[kWords] = {};
-    memcpy(words, &values, kLanes);
-#pragma unroll
-    for (int i = 0; i < kWords; ++i) {
-      const uint32_t word = inside ? words[i] : 0x80808080U;
-      odd[i] = __vmaxs2(odd[i], word);
-      even[i] = __vmaxs2(even[i], word << 8);
-    }
-  }
-  KILN_INLINE Array<Quantized, kLanes> result() const {
-    uint32_t words[kWords];
-#pragma unroll
-    for (int i = 0; i < kWords; ++i) words[i] = __byte_perm(even[i], odd[i], 0x7351);
-    Array<Quantized, kLanes> values;
-    memcpy(&values, words, kLanes);
-    return values;
-  }
-};
-
-/// Config::Value is float, or Quantized for a maximum that keeps its input's scale.
 template <class Config>
 KILN_INLINE void pool(const Arguments& arguments) {
   constexpr int kLanes = Config::kWalk.lanes;
@@ -69,8 +27,7 @@ KILN_INLINE void pool(const Arguments& arguments) {
     constexpr WindowAxis kY = Config::kHeightAxis;
     constexpr WindowAxis kX = Config::kWidthAxis;
     const Tensor<Config::kInput> input(arguments.inputs[0], arguments.batch);
-    Maximum<typename Config::Value, kLanes> maximum;
-    Array<float, kLanes> total = {};
+    Array<float, kLanes> total = splat<kLanes>(Config::kIsMaximum ? -math::infinity() : 0);
     for (Index i = 0; i < kZ.kernel; ++i) {
 #pragma unroll(kY.kernel* kX.kernel <= 25 ? kY.kernel : 1)
       for (Index j = 0; j < kY.kernel; ++j) {
@@ -81,27 +38,24 @@ KILN_INLINE void pool(const Arguments& arguments) {
           const Index x = kX.position(at[kWidth], k);
           const bool inside = kZ.contains(z) && kY.contains(y) && kX.contains(x);
           // No branch, so that all loads are in flight together.
-          const auto values = input.template load<typename Config::Value, kLanes>(
+          const auto values = input.template load<float, kLanes>(
               input.offset(at[kSample], at[kChannel], z, y, x), inside ? kLanes : 0);
-          if constexpr (Config::kIsMaximum) {
-            maximum.add(values, inside);
-          } else {
 #pragma unroll
-            for (int lane = 0; lane < kLanes; ++lane) total[lane] += values[lane];
+          for (int lane = 0; lane < kLanes; ++lane) {
+            if (!Config::kIsMaximum) total[lane] += values[lane];
+            if (Config::kIsMaximum && inside) total[lane] = math::max(total[lane], values[lane]);
           }
         }
       }
     }
-    if constexpr (Config::kIsMaximum) {
-      return maximum.result();
-    } else {
+    if constexpr (!Config::kIsMaximum) {
       const int count = counted_taps<Config>(kZ, at[kDepth]) * counted_taps<Config>(kY, at[kHeight]) *
                         counted_taps<Config>(kX, at[kWidth]);
       const float share = 1.0F / math::max(count, 1);
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) total[lane] *= share;
-      return total;
     }
+    return total;
   });
 }
 

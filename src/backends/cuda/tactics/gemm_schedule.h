@@ -68,4 +68,8 @@ struct GemmSchedule {
 
 double estimate(const GemmSchedule& schedule, const Step& step, const Target& target);
 
+std::string name_of(const GemmTile& tile);
+/// Adds the constants of gemm_conv() for a step that the tile can run, and makes the kernel.
+Kernel finish_gemm_conv(KernelWriter& writer, const Step& step, const GemmTile& tile, const Target& target);
+
 }  // namespace kiln::cuda::hopper

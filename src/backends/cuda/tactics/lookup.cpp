@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 
 #include "backends/cuda/tactics/tactics.h"
+#include "backends/cuda/tactics/upsampling.h"
 #include "graph/ops/indexing.h"
 #include "graph/ops/resize.h"
 
@@ -45,7 +46,31 @@ Kernel make_resample(const Step& step, const std::vector<std::optional<ResizeTap
   return kernel;
 }
 
+/// For an output whose channels are innermost.
+Kernel make_upsample(const Step& step, const Upsampling& upsampling) {
+  const Layout input = as_image(step.inputs[0]);
+  const Layout output = as_image(step.outputs[0]);
+  Walk walk(input.shape, Walk(output).order);
+  if (keeps_quantization(step) && has_vectors(output, {1, kVectorBytes})) {
+    walk.lane_count = kVectorBytes;
+    walk.steps[1] = input.shape[1].fixed / kVectorBytes;
+  } else {
+    walk.widen(output.type);
+  }
+  const bool keeps_type = input.type == output.type && input.quantization == output.quantization;
+
+  KernelWriter writer(step, "upsample.cuh", "upsample");
+  writer.type("Value", keeps_type ? element_type(input) : "float");
+  writer.constant("kInput", spell(input, walk.lanes()));
+  writer.constant("kOutput", spell(output, walk.lanes()));
+  upsampling.write(writer);
+  return writer.finish(walk);
+}
+
 Kernel make_resize(const Step& step) {
+  const std::optional<Upsampling> upsampling = Upsampling::of(step);
+  if (upsampling && Walk(step.outputs[0]).lanes().axis == 1 && step.outputs[0].shape[1].is_fixed())
+    return make_upsample(step, *upsampling);
   const Shape input = step.input_shape(0);
   std::vector<std::optional<ResizeTaps>> axes(std::max<size_t>(input.size(), 1));
   for (size_t axis = 0; axis < input.size(); ++axis)

@@ -1,107 +1,169 @@
 // The tactics of kernels/hopper/stem_conv.cuh.
-#include "backends/cuda/tactics/hopper_weights.h"
+#include <fmt/ranges.h>
+
+#include "backends/cuda/tactics/quantized_filters.h"
+#include "backends/cuda/tactics/stem_schedule.h"
 
 namespace kiln::cuda {
 namespace {
 
 using namespace hopper;
 
-struct Tile {
-  int64_t row_blocks;
-  int resident_blocks;
+constexpr StemTile kTiles[] = {{8, 1}, {8, 2}, {8, 4}, {16, 2}};
+/// Pooled rows are staged eight at a time.
+constexpr StemTile kPoolingTiles[] = {{16, 1}, {16, 2}, {16, 4}};
+
+/// Which parts a tactic takes beside the convolution.
+struct Kind {
+  bool rounds;
+  bool pools;
 };
-constexpr Tile kTiles[] = {{2, 4}, {1, 4}, {1, 2}};
-/// From one output pixel's inputs to the next one's.
-constexpr int64_t kStepHalves = 8;
-constexpr int64_t kMmaTerms = kMmaBytes / kHalfBytes;
 
-struct Schedule {
-  ConvProblem conv;
-  GroupTile group;
-  int64_t pixel_halves = kStepHalves / conv.geometry.width().stride;
-  int64_t steps_per_row = ceil_div(conv.geometry.width().span() * pixel_halves, kMmaTerms);
-  int64_t steps = conv.geometry.height().kernel * steps_per_row;
-  int64_t row_halves = (kImageTileWidth - 1) * kStepHalves + steps_per_row * kMmaTerms;
-  int64_t rows = (group.image_height() - 1) * conv.geometry.height().stride + conv.geometry.height().span();
-  int64_t shared_bytes = (steps * group.columns * kMmaTerms + rows * row_halves) * kHalfBytes +
-                         group.staging_bytes() + kSharedOverhead;
+/// How a line of a cell is read.
+struct Loads {
+  /// Whether channels, rather than pixels, come one after the other.
+  bool is_planar = false;
+  int64_t lanes = 1;
+};
 
-  Schedule(const Step& step, const Tile& tile)
-      : conv(step), group{tile.row_blocks, round_up(conv.outputs, 32), staged_bytes(step)} {}
-
-  /// Each thread keeps its pixels of the next patch beside its accumulators.
-  int64_t registers() const {
-    constexpr int64_t kOthers = 32;
-    const int64_t rows_at_once = kWarpgroupSize / (row_halves / pixel_halves);
-    return group.row_blocks * group.columns / 2 + ceil_div(rows, rows_at_once) * conv.inputs + kOthers;
+/// The widest vectors that are aligned, and lie wholly inside the input or outside.
+Loads loads_of(const Layout& input, const ConvProblem& conv) {
+  const WindowAxis& x = conv.geometry.width();
+  const bool has_whole_cells = x.input % x.stride == 0;
+  const bool is_planar = input.strides[3] == Extent(1);
+  const bool is_interleaved = input.strides[1] == Extent(1);
+  const bool is_dense = is_interleaved && input.strides[3] == Extent(conv.inputs) && has_whole_cells;
+  const int64_t run = is_planar        ? (has_whole_cells ? x.stride : 1)
+                      : is_interleaved ? conv.inputs * (is_dense ? x.stride : 1)
+                                       : 1;
+  const Extent across = is_planar ? input.strides[1] : input.strides[3] * Extent(is_dense ? x.stride : 1);
+  int64_t lanes = std::gcd<int64_t>(run, kVectorBytes / size_of(input.type));
+  for (const Extent step : {input.offset, input.strides[0], input.strides[2], across}) {
+    while (!step.is_multiple_of(lanes)) lanes /= 2;
   }
-};
-
-double estimate(const Schedule& schedule, const Tile& tile, const Step& step, const Target& target) {
-  // A block does one thing at a time, so only other blocks hide its waits.
-  constexpr double kWaitCycles = 700;
-  constexpr double kWaitCyclesPerStep = 175;
-  const double rounds =
-      ceil_div(schedule.group.image_tiles(schedule.conv, step.max_batch), target.multiprocessors);
-  const double waits = (kWaitCycles + schedule.steps * kWaitCyclesPerStep) / tile.resident_blocks;
-  return microseconds_for(rounds * (schedule.group.product_cycles(schedule.steps * kMmaBytes) + waits), step,
-                          target);
+  return {is_planar, lanes};
 }
 
-std::optional<Offer> offer(const Step& step, const Tile& tile, const Target& target) {
-  constexpr int64_t kMostColumns = 128;
-  const std::optional<ConvProblem> conv = problem_of(step);
-  if (!conv || conv->groups > 1 || conv->has_skip || conv->outputs > kMostColumns) return std::nullopt;
-  const int64_t stride = conv->geometry.width().stride;
-  if (kStepHalves % stride != 0 || conv->inputs * stride > kStepHalves) return std::nullopt;
-  const Schedule schedule(step, tile);
-  const int64_t registers = std::min(255, 64 * 1024 / kWarpgroupSize / tile.resident_blocks);
-  if (schedule.shared_bytes > shared_budget(tile.resident_blocks) ||
-      schedule.row_halves / schedule.pixel_halves > kWarpgroupSize || schedule.registers() > registers) {
+/// Whether it is made of straight pieces that never fall.
+bool is_ramp(const Activation& activation) {
+  using enum UnaryFunction;
+  return activation.is_identity() || activation.function == kRelu || activation.function == kClip ||
+         (activation.function == kLeakyRelu && activation.alpha >= 0);
+}
+
+/// Whether a larger sum never gives a smaller result.
+bool keeps_order(const Step& conv) {
+  if (!is_ramp(conv.op.as<Conv>()->epilogue.activation)) return false;
+  if (!conv.inputs[Conv::kWeights].filters) return true;
+  const QuantizedFilters filters(conv);
+  return std::ranges::min(to_vector<float>(filters.scales(filters.size()))) >= 0;
+}
+
+double estimate(const StemSchedule& schedule, const Step& step, const Target& target) {
+  // A thread's work beside the products grows with its sums.
+  constexpr double kCyclesPerSum = 8.3;
+  constexpr double kSmoothActivationFactor = 1.6;
+  constexpr double kCyclesPerTile = 66;
+  constexpr double kCyclesPerReloadedStep = 20;
+  constexpr double kLoneBlockFactor = 2.1;
+  const bool is_smooth = !is_ramp(schedule.conv.epilogue.activation);
+  const double sums = schedule.tile.strips * schedule.tile.strip_rows * 4;
+  const double products = sums * schedule.steps();
+  const double rest = sums * kCyclesPerSum * (is_smooth ? kSmoothActivationFactor : 1) + kCyclesPerTile +
+                      (schedule.filter_tiles() > 1 ? schedule.steps() * kCyclesPerReloadedStep : 0);
+  const double among_others = std::hypot(products, rest);
+  const double alone = products + kLoneBlockFactor * rest;
+  const int64_t tiles = ceil_div(schedule.tiles(step.max_batch), target.multiprocessors);
+  return microseconds_for(
+      std::max((tiles - 1) * among_others + alone, ceil_div(tiles, schedule.resident_blocks) * alone), step,
+      target);
+}
+
+std::optional<Offer> offer(const Step& step, Kind kind, const StemTile& tile, const Target& target) {
+  constexpr int64_t kMostRegisters = 240;
+  const std::optional<StemParts> parts = StemParts::of(step);
+  if (!parts || kind.rounds != (parts->rounding != nullptr) || kind.pools != (parts->pool != nullptr))
     return std::nullopt;
-  }
-  Offer offer = make_offer(step, estimate(schedule, tile, step, target));
+  const std::optional<StemSchedule> schedule = StemSchedule::of(*parts, tile);
+  if (!schedule || schedule->registers > kMostRegisters) return std::nullopt;
+
+  Offer conv = make_offer(*parts->conv, estimate(*schedule, step, target));
   // Only INT8 weights come with a scale for the input's integers.
-  const bool needs_reals = step.inputs[Conv::kData].quantization && !step.inputs[Conv::kWeights].filters;
-  offer.inputs[Conv::kData] = needs_reals ? Need{.type = DataType::kFloat16} : Need();
-  return offer;
+  const bool needs_reals =
+      parts->conv->inputs[Conv::kData].quantization && !parts->conv->inputs[Conv::kWeights].filters;
+  conv.inputs[Conv::kData] = needs_reals ? Need{.type = DataType::kFloat16} : Need();
+  conv.output.is_preference = false;
+  if (step.parts.empty()) return conv;
+  std::vector<Offer> offers(step.parts.size(), {.output = conv.output});
+  offers[kind.rounds ? 1 : 0] = conv;
+  return chain_offer(step, conv.microseconds, offers);
 }
 
-Kernel make(const Step& step, const Tile& tile) {
-  const Schedule schedule(step, tile);
-  const Layout input = as_image(step.inputs[Conv::kData]);
-  const int64_t channels = schedule.conv.inputs;
-  KernelWriter writer(step, "hopper/stem_conv.cuh", "stem_conv", kWarpgroupSize);
-  write_common(writer, step, schedule.group, DataType::kFloat16);
-  writer.constant(
-      "kInput",
-      spell(input, {1}, std::has_single_bit<uint64_t>(channels) && has_vectors(input, {1, channels})));
-  writer.number("kStepsPerRow", schedule.steps_per_row);
+void write_patch(KernelWriter& writer, const StemSchedule& schedule, const StemParts& parts) {
+  const Loads loads = loads_of(parts.input(), schedule.conv);
+  writer.constant("kInput", spell(as_image(parts.input()), {}));
+  writer.flag("kInputIsPlanar", loads.is_planar);
+  writer.number("kLoadLanes", loads.lanes);
+  writer.flag("kRoundsInput", parts.rounding != nullptr);
+  writer.type("Term", schedule.terms == DataType::kInt8 ? "Quantized" : "Half");
+  writer.number("kInputs", schedule.conv.inputs);
+  writer.number("kLineTerms", schedule.line_terms);
+  writer.number("kCellHeight", schedule.cell_height);
+  writer.number("kCellStep", schedule.cell_step);
+  writer.number("kPatchMargin", schedule.margin);
+  writer.number("kPatchRows", schedule.patch_rows());
+  writer.number("kPatchColumns", schedule.patch_columns());
+}
 
-  Kernel kernel = writer.finish_persistent(
-      [schedule](int64_t batch) { return schedule.group.image_tiles(schedule.conv, batch); },
-      tile.resident_blocks);
-  kernel.shared_bytes = schedule.shared_bytes;
-  const auto first_term = [schedule](int64_t /*filter*/, int64_t tap) {
-    const WindowAxis& x = schedule.conv.geometry.width();
-    return tap / x.kernel * schedule.steps_per_row * kMmaTerms +
-           tap % x.kernel * x.dilation * schedule.pixel_halves;
-  };
-  kernel.pack = packer(step, {schedule.group, DataType::kFloat16, schedule.steps, kMmaTerms, first_term});
-  kernel.map = [step, group = schedule.group](const Arguments& arguments) {
-    return map_epilogue(step, arguments, {group.box_columns(), kImageTileWidth, group.image_height()},
-                        map_image);
-  };
+void write_results(KernelWriter& writer, const StemSchedule& schedule, const Step& conv,
+                   const Operand& output) {
+  writer.number("kOutputs", schedule.conv.outputs);
+  writer.flag("kIsScaled", static_cast<bool>(conv.inputs[Conv::kWeights].filters));
+  writer.epilogue(schedule.conv.epilogue, false, DataType::kFloat16);
+  writer.flag("kKeepsOrder", keeps_order(conv));
+  writer.nest("Pool", [&] { writer.window(schedule.pool); });
+  writer.flag("kWorksInSteps", works_in_steps(conv));
+  writer.type("Staged", output.quantization ? "Quantized" : "Half");
+  writer.constant("kOutput", spell(as_image(output), {1, kVectorBytes / schedule.staged_bytes}, true));
+}
+
+Kernel make(const Step& step, const StemTile& tile) {
+  const StemParts parts = StemParts::of(step).value();
+  const StemSchedule schedule = StemSchedule::of(parts, tile).value();
+  KernelWriter writer(step, "hopper/stem_conv.cuh", "stem_conv", kWarpgroupSize);
+  writer.constant("kSamples", spell(schedule.conv.samples));
+  writer.window(schedule.conv.geometry);
+  write_patch(writer, schedule, parts);
+  writer.type("Sum", schedule.terms == DataType::kInt8 ? "int" : "float");
+  writer.number("kStripRows", tile.strip_rows);
+  writer.number("kStrips", tile.strips);
+  writer.number("kBands", schedule.bands);
+  writer.number("kSteps", schedule.steps());
+  writer.constant("kCellOffsets",
+                  fmt::format("Array<int, 2 * kSteps>{{{{{}}}}}", fmt::join(schedule.cell_offsets(), ", ")));
+  write_results(writer, schedule, *parts.conv, step.outputs[0]);
+
+  Kernel kernel = writer.finish_persistent([schedule](int64_t batch) { return schedule.tiles(batch); },
+                                           schedule.resident_blocks);
+  kernel.shared_bytes = schedule.shared_bytes();
+  auto& pack = parts.pool != nullptr ? kernel.earlier_packs[parts.conv - step.parts.data()] : kernel.pack;
+  pack = [conv = *parts.conv, schedule] { return pack_stem(conv, schedule); };
   return kernel;
 }
 
 }  // namespace
 
 void add_stem_conv_tactics(Table& table, const Target& target) {
-  for (const Tile& tile : kTiles) {
-    table.add({fmt::format("stem_{}_{}", tile.row_blocks * kMmaRows, tile.resident_blocks),
-               [=](const Step& step) { return offer(step, tile, target); },
-               [=](const Step& step) { return make(step, tile); }, Takes::kBoth});
+  const auto add = [&](Kind kind, const StemTile& tile) {
+    table.add({fmt::format("{}stem{}_{}x{}", kind.rounds ? "round_" : "", kind.pools ? "_pool" : "",
+                           tile.strip_rows, tile.strips * kImageTileWidth),
+               [=](const Step& step) { return offer(step, kind, tile, target); },
+               [=](const Step& step) { return make(step, tile); },
+               kind.rounds || kind.pools ? Takes::kChains : Takes::kBoth});
+  };
+  for (const bool rounds : {false, true}) {
+    for (const StemTile& tile : kTiles) add({rounds, false}, tile);
+    for (const StemTile& tile : kPoolingTiles) add({rounds, true}, tile);
   }
 }
 

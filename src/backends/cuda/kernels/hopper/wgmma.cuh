@@ -30,6 +30,10 @@ class MmaOperand {
 
   /// The descriptor of the matrix that starts `bytes` further on.
   KILN_INLINE uint64_t at(int bytes) const { return bits_ + bytes / 16; }
+  /// The same for plain rows whose second 16 bytes are elsewhere, but not before the first.
+  KILN_INLINE uint64_t at(int bytes, int second) const {
+    return at(bytes) + ((second - bytes) / 16 - 1) * 0x10000;
+  }
 
  private:
   uint64_t bits_;
@@ -69,6 +73,20 @@ KILN_WGMMA_WIDTH(96, 48, 49, 50)
 KILN_WGMMA_WIDTH(128, 64, 65, 66)
 KILN_WGMMA_WIDTH(192, 96, 97, 98)
 KILN_WGMMA_WIDTH(256, 128, 129, 130)
+// With the left operand in registers. Of rows r and r + 8 in turn, a thread has one word of each 16 bytes.
+#define KILN_WGMMA_HELD(Sum, as, form, options, count, operands, last)                            \
+  KILN_INLINE void wgmma(Sum (&sums)[count], uint4 left, uint64_t right, bool accumulate) {       \
+    asm volatile("{ .reg .pred keep; setp.ne.b32 keep, %" #last ", 0;"                            \
+                 "wgmma.mma_async.sync.aligned.m64n" form " {" KILN_SLOTS_##count "}, "           \
+                 operands ", keep" options "; }"                                                  \
+                 : KILN_BIND_##count(as, 0)                                                       \
+                 : "r"(left.x), "r"(left.y), "r"(left.z), "r"(left.w), "l"(right), "r"(int(accumulate))); \
+  }
+#define KILN_WGMMA_HELD_WIDTH(columns, count, operands, last)                                     \
+  KILN_WGMMA_HELD(float, "+f", #columns "k16.f32.f16.f16", ", 1, 1, 0", count, operands, last)    \
+  KILN_WGMMA_HELD(int, "+r", #columns "k32.s32.s8.s8", "", count, operands, last)
+KILN_WGMMA_HELD_WIDTH(64, 32, "{%32,%33,%34,%35}, %36", 37)
+KILN_WGMMA_HELD_WIDTH(128, 64, "{%64,%65,%66,%67}, %68", 69)
 // clang-format on
 
 /// A warpgroup's tile of Config::kRowBlocks times 64 pixels by Config::kTileColumns channels.
