@@ -83,10 +83,12 @@ MergedLayers merge_where_faster(BatchedGraph& lowered, const Backend& backend) {
   std::vector<Siblings> groups = find_siblings(lowered);
   if (!groups.empty()) groups = keep_faster(std::move(groups), lowered, backend);
   if (groups.empty()) return {};
-  const Graph apart = lowered.graph;
+  std::vector<std::vector<MergedLayer>> members;
+  members.reserve(groups.size());
+  for (const Siblings& group : groups) members.push_back(layers_of(lowered.graph, group));
   const ValueIds results = merge_siblings(lowered, groups);
   MergedLayers layers;
-  for (size_t i = 0; i < groups.size(); ++i) layers[results[i]] = layers_of(apart, groups[i]);
+  for (size_t i = 0; i < groups.size(); ++i) layers[results[i]] = std::move(members[i]);
   return layers;
 }
 
