@@ -7,7 +7,7 @@ namespace {
 
 using namespace hopper;
 
-constexpr GemmTile kTiles[] = {{2, 1, 128}, {1, 1, 64}, {2, 1, 64, 2}, {1, 1, 32, 2}};
+constexpr GemmTile kTiles[] = {{1, 1, 64}, {2, 1, 64, 2}, {1, 1, 32, 2}};
 
 std::optional<Offer> offer(const Step& chain, const GemmTile& tile, const Target& target) {
   if (chain.parts.size() != 2 || !problem_of(chain.parts[0]) || !Upsampling::of(chain.parts[1]))
