@@ -71,6 +71,14 @@ void write_masked_attention(Writer g) {
   g.output(g.add(MatMul{}, {weights, stored({2, 1, kKeys, 80})}));
 }
 
+/// What an INT8 transformer computes in floats, and rounds for its next layer.
+void write_rounded_results(Writer g) {
+  const auto tokens = [&] { return g.input({2, 24, 16}, DataType::kFloat16); };
+  const ValueId scores = g.add(MatMul{}, {tokens(), channels_last(g, 16, 24)});
+  g.output(g.rounded(g.add(MatMul{}, {g.add(Softmax{}, {scores}), tokens()}), {0.01F, 3}));
+  g.output(g.rounded(layer_norm(g, tokens(), 16), {0.03F, -5}));
+}
+
 /// Each factor stored by rows and by columns, with sizes that make whole vectors and with sizes that do not.
 void write_products(Writer g) {
   for (const auto& [rows, terms, columns] : {std::array<int64_t, 3>{72, 40, 136}, {65, 33, 7}}) {
@@ -130,6 +138,7 @@ std::vector<Case> transformer_cases() {
           attention("attention_odd_sizes", 67, 2, 13),
           {"attention_over_pixels", write_attention_over_pixels},
           {"attention_with_a_mask", write_masked_attention},
+          {"Int8TransformerResults", write_rounded_results},
           {"expectations", write_expectations},
           {"elementwise_chains", write_elementwise_chains},
           {"products_in_every_order", write_products},

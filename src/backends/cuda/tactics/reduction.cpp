@@ -120,7 +120,7 @@ void add_reduction_tactics(Table& table, const Target& target) {
     return is_expectation(chain) ? with_tables(chain) : std::nullopt;
   };
   table.add({"expectation", offer_expectation, make_expectation, Takes::kChains});
-  table.add({"standardize", offer_standardize, make_standardize});
+  table.add({"standardize", offer_standardize, make_standardize, Takes::kBoth});
 }
 
 }  // namespace kiln::cuda
