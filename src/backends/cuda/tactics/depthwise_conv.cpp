@@ -37,7 +37,7 @@ std::optional<Offer> offer(const Step& step, const Tile& tile, const Target& tar
       columns * tile.channels > kMostInputRegisters)
     return std::nullopt;
 
-  // A block is four warps, and a multiprocessor issues for four at once: an instruction is a cycle.
+  // A block is four warps, and a multiprocessor issues for four at once: an instruction is about a cycle.
   constexpr double kSetUpInstructions = 60;
   constexpr double kRoundsOfLatency = 2;
   const int64_t loads = columns * inputs_under(conv.geometry.height(), tile.height);
@@ -47,8 +47,14 @@ std::optional<Offer> offer(const Step& step, const Tile& tile, const Target& tar
   const int64_t storing = outputs * (3 * tile.channels + 4);
   const double rounds =
       ceil_div(walk_tiles(conv, tile).length(step.max_batch), kThreads * target.multiprocessors);
-  const double microseconds = microseconds_for(
-      (rounds + kRoundsOfLatency) * (kSetUpInstructions + loading + multiplying + storing), step, target);
+  const double cycles_per_instruction = step.is_quantized() ? 1.45 : 1.15;
+  // The loads of a 3x3 filter are all on their way at once. Those of further taps wait for each other.
+  constexpr double kCyclesPerLateTap = 230;
+  const double microseconds =
+      microseconds_for((rounds + kRoundsOfLatency) * (kSetUpInstructions + loading + multiplying + storing) *
+                               cycles_per_instruction +
+                           std::max<int64_t>(0, conv.geometry.taps() - 9) * kCyclesPerLateTap,
+                       step, target);
   const Need pixels = {.order = Need::Order::kChannelsLast, .alignment = tile.channels};
   return Offer{microseconds, {pixels, {Need::Order::kPacked}, {Need::Order::kPacked}, pixels}, pixels};
 }
