@@ -17,6 +17,12 @@ int cuDeviceGetAttribute(int* value, int which) {
   *value = which == 75 ? SM / 10 : which == 76 ? SM % 10 : 100;
   return 0;
 }
+int cuStreamGetCaptureInfo_v2(void* stream, int* status, void* id, void* graph, void*** nodes,
+                              unsigned long* count) {
+  static void* node;
+  if (nodes) { *nodes = &node; *count = 1; }
+  return 0;
+}
 """
 BENCH = ["bench", "gpu.engine", "--seconds", 0]
 

@@ -173,6 +173,17 @@ TEST_F(Lanes, LetTheArenaBeUsedAgainAfterAJoin) {
   EXPECT_LE(plan.arena_bytes, 5 * 256);
 }
 
+TEST_F(Lanes, AreFoundForVeryLongNetworks) {
+  // Anything quadratic would take minutes.
+  constexpr int kBlocks = 20'000;
+  int x = add({});
+  for (int block = 0; block < kBlocks; ++block) x = add({add({x}), add({x})});
+  assign_lanes(plan, LanedBackend(4));
+  place_in_arena(plan);
+  EXPECT_EQ(std::ranges::count(plan.steps, 1, &Step::lane), kBlocks);
+  EXPECT_LE(plan.arena_bytes, 4 * 256);
+}
+
 TEST_F(Lanes, OrderTanglesOfSteps) {
   std::mt19937 random(1);
   for (int round = 0; round < 100 && !HasFailure(); ++round) {

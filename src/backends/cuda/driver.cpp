@@ -29,9 +29,12 @@ const Driver& driver() {
 }
 
 int driver_version() {
-  int version = 0;
-  if (driver_library()) Symbol<int(int*)>{*driver_library(), "cuDriverGetVersion"}(&version);
-  return version;
+  static const int kVersion = [] {
+    int version = 0;
+    if (driver_library()) Symbol<int(int*)>{*driver_library(), "cuDriverGetVersion"}(&version);
+    return version;
+  }();
+  return kVersion;
 }
 
 }  // namespace kiln::cuda
