@@ -3,6 +3,7 @@
 //
 //   tactic_times ENGINE... > times.tsv
 #include "engine/engine_file.h"
+#include "engine/merging.h"
 #include "engine/trials.h"
 
 namespace kiln {
@@ -13,7 +14,8 @@ void time_tactics(const std::filesystem::path& path) {
   constexpr double kWorstRatio = 1.8;
   const EngineContents engine = read_engine_file(path);
   const std::unique_ptr<Backend> backend = create_backend(find_run_device("auto", engine.target));
-  const BatchedGraph lowered = lower_for_batches(engine.graph, engine.input_shapes, backend->stores_fp16());
+  BatchedGraph lowered = lower_for_batches(engine.graph, engine.input_shapes, backend->stores_fp16());
+  merge_where_faster(lowered, *backend);
 
   std::vector<OpenChoice> choices = list_choices(lowered, *backend, Chaining::kForbidden);
   std::ranges::move(list_chains(lowered, *backend), std::back_inserter(choices));

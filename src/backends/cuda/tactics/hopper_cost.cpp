@@ -3,7 +3,7 @@
 namespace kiln::cuda::hopper {
 namespace {
 
-constexpr double kLaunchMicroseconds = 1.53;
+constexpr double kLaunchMicroseconds = 1.56;
 constexpr double kCyclesPerMicrosecond = 1700;
 
 /// The time of several things at once. With a `sharpness` of 1 they add up, and with a high one the longest
@@ -22,7 +22,7 @@ double effort_of(const Activation& activation) {
 }
 
 double memory_cycles(const Step& step, const Target& target) {
-  constexpr double kBytesPerCycleAndMultiprocessor = 23.2;
+  constexpr double kBytesPerCycleAndMultiprocessor = 24.1;
   const auto bytes_of = [&](const Operand& operand) {
     return static_cast<double>(element_count(at_batch(operand.shape, step.max_batch)) *
                                size_of(operand.type));
@@ -44,9 +44,9 @@ double memory_cycles(const Step& step, const Target& target) {
 
 /// Clusters start late, the more so the fuller the card.
 double splitting_cycles(const TileCrowd& crowd, const Target& target) {
-  constexpr double kClusterCycles = 570;
-  constexpr double kCyclesPerSender = 520;
-  constexpr double kCyclesPerPartialSum = 0.116;
+  constexpr double kClusterCycles = 544;
+  constexpr double kCyclesPerSender = 464;
+  constexpr double kCyclesPerPartialSum = 0.109;
   if (crowd.splits == 1) return 0;
   return kClusterCycles + kCyclesPerPartialSum * crowd.partial_sums +
          kCyclesPerSender * (crowd.splits - 1) * crowd.tiles / target.multiprocessors;
@@ -57,11 +57,11 @@ double splitting_cycles(const TileCrowd& crowd, const Target& target) {
 void TileWork::add_epilogues(const ConvProblem& conv, const GroupTile& tile, int64_t term_bytes,
                              int64_t count) {
   // All in cycles for each output.
-  constexpr double kRounding = 0.0334;
-  constexpr double kSkip = 0.0243;
-  constexpr double kActivation = 0.0576;
-  constexpr double kTableInOneRowBlock = 0.0175;
-  constexpr double kStoringOneByOne = 0.125;
+  constexpr double kRounding = 0.0376;
+  constexpr double kSkip = 0.0263;
+  constexpr double kActivation = 0.0625;
+  constexpr double kTableInOneRowBlock = 0.0158;
+  constexpr double kStoringOneByOne = 0.123;
   const bool is_rounded = tile.staged_bytes == 1;
   const double effort = effort_of(conv.epilogue.activation) + effort_of(conv.epilogue.after_skip);
   const int tables = term_bytes == 1 ? 2 : 1;
@@ -75,27 +75,32 @@ void TileWork::add_epilogues(const ConvProblem& conv, const GroupTile& tile, int
 }
 
 double estimate(const TileWork& work, const TileCrowd& crowd, const Step& step, const Target& target) {
-  constexpr double kTensorShare = 0.835;
-  constexpr double kLoadedBytesPerCycle = 143;
-  constexpr double kCyclesPerLoadedPixel = 1.58;
-  constexpr double kReliefOnAnIdleCard = 0.37;
-  constexpr double kFewestCyclesPerStep = 209;
-  constexpr double kPatchLatencyCycles = 760;
-  constexpr double kSlownessOfALoneWarpgroup = 1.33;
+  constexpr double kTensorShare = 0.824;
+  constexpr double kLoadedBytesPerCycle = 105;
+  constexpr double kCyclesPerLoadedPixel = 1.69;
+  constexpr double kReliefOnAnIdleCard = 0.73;
+  constexpr double kFewestCyclesPerStep = 184;
+  constexpr double kPatchLatencyCycles = 714;
+  constexpr double kSlownessOfALoneWarpgroup = 1.34;
   constexpr double kCyclesBetweenProducts = 250;
 
   const int64_t most_tiles = ceil_div(crowd.tiles, target.multiprocessors);
   // Blocks start where the previous kernel makes room, so they crowd even when each could be alone.
-  const int64_t if_crowded = std::min<int64_t>(
-      crowd.resident_blocks, ceil_div(crowd.tiles * crowd.resident_blocks, target.multiprocessors));
-  const double tiles = (most_tiles + std::max(most_tiles, if_crowded)) / 2.0;
+  constexpr double kChanceOfCrowding = 0.56;
+  const int64_t places = crowd.resident_blocks * target.multiprocessors;
+  const int64_t in_last_round = (crowd.tiles - 1) % places + 1;
+  const int64_t if_crowded =
+      (crowd.tiles - 1) / places * crowd.resident_blocks +
+      std::min<int64_t>(crowd.resident_blocks,
+                        ceil_div(in_last_round * crowd.resident_blocks, target.multiprocessors));
+  const double tiles = most_tiles + kChanceOfCrowding * std::max<int64_t>(0, if_crowded - most_tiles);
   const double idle_share = 1 - static_cast<double>(crowd.tiles) / (most_tiles * target.multiprocessors);
   const double tensor = work.tensor_cycles * kTensorShare;
   const double loading =
       std::max(work.loaded_bytes / kLoadedBytesPerCycle * (1 - kReliefOnAnIdleCard * idle_share),
                work.loaded_pixels * kCyclesPerLoadedPixel);
   const double throughput_bound =
-      tiles * overlapped(1.32, {tensor, loading, crowd.warpgroups * work.epilogue_cycles});
+      tiles * overlapped(1.46, {tensor, loading, crowd.warpgroups * work.epilogue_cycles});
 
   const bool has_steps = work.steps > 0;
   const double products = has_steps ? overlapped(4, {tensor, loading, work.steps * kFewestCyclesPerStep})
@@ -110,7 +115,7 @@ double estimate(const TileWork& work, const TileCrowd& crowd, const Step& step, 
 
   const double cycles = overlapped(8, {throughput_bound, latency_bound}) + splitting_cycles(crowd, target);
   return kLaunchMicroseconds +
-         overlapped(1.66, {cycles, memory_cycles(step, target)}) / kCyclesPerMicrosecond;
+         overlapped(1.58, {cycles, memory_cycles(step, target)}) / kCyclesPerMicrosecond;
 }
 
 }  // namespace kiln::cuda::hopper
