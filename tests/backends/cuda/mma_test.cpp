@@ -1,5 +1,5 @@
 // The mma.sync convolutions. Any GPU runs them, as the kernels of an older one. Every tile on every case of
-// the harness would take minutes, so each tile gets a few hard layers, and each case's layers some tile.
+// the harness would take minutes, so each tile gets a few hard layers, and each case some card and tile.
 #include "backends/cases.h"
 #include "backends/cuda/tactics/tactics.h"
 #include "engine/device.h"
@@ -71,6 +71,9 @@ void write_int8_layers(GraphWriter& g) {
 struct Variant {
   std::string architecture;
   DataType terms;
+  /// Of every `shares` cases, it takes this one.
+  size_t share = 0;
+  size_t shares = 1;
 
   std::string name() const {
     return architecture + (terms == DataType::kFloat32 ? "_tf32"
@@ -120,12 +123,13 @@ class Mma : public ::testing::TestWithParam<Variant> {
   }
 
   static void check_cases(const Device& device, bool run) {
-    size_t seed = 0;
-    for (const Case& test_case : GetParam().terms == DataType::kInt8 ? int8_cases() : convolution_cases()) {
-      SCOPED_TRACE(test_case.name);
+    const Variant& variant = GetParam();
+    const std::vector<Case> cases = variant.terms == DataType::kInt8 ? int8_cases() : convolution_cases();
+    for (size_t i = variant.share; i < cases.size(); i += variant.shares) {
+      SCOPED_TRACE(cases[i].name);
       GraphWriter writer;
-      test_case.write(writer);
-      GetParam().check(FamilyBackend(GetParam().on(device), seed++), writer, run);
+      cases[i].write(writer);
+      variant.check(FamilyBackend(variant.on(device), i), writer, run);
     }
   }
 };
@@ -145,11 +149,11 @@ TEST_P(Mma, DISABLED_CompileTilesForHopper) { check_tiles(find_build_device("sm_
 TEST_P(Mma, DISABLED_CompileCasesForHopper) { check_cases(find_build_device("sm_90"), false); }
 
 INSTANTIATE_TEST_SUITE_P(All, Mma,
-                         ::testing::Values(Variant{"sm_75", DataType::kFloat16},
-                                           Variant{"sm_75", DataType::kInt8},
-                                           Variant{"sm_80", DataType::kFloat16},
-                                           Variant{"sm_80", DataType::kInt8},
-                                           Variant{"sm_86", DataType::kFloat32}),
+                         ::testing::Values(Variant{"sm_75", DataType::kFloat16, 0, 3},
+                                           Variant{"sm_75", DataType::kInt8, 0, 2},
+                                           Variant{"sm_80", DataType::kFloat16, 1, 3},
+                                           Variant{"sm_80", DataType::kInt8, 1, 2},
+                                           Variant{"sm_86", DataType::kFloat32, 2, 3}),
                          [](const auto& info) { return info.param.name(); });
 
 /// The most shared memory of a block, from the CUDA programming guide.

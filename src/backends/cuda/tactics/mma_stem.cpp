@@ -52,10 +52,10 @@ double cycles_of(const StemSchedule& schedule, const Step& step, const Card& car
   constexpr double kCyclesPerRound = 30;
   constexpr double kWaitCycles = 2500;
   const int64_t pixels = schedule.tile_height * kBlockRows;
+  const int64_t warp_tiles = pixels / schedule.warp.rows;
   const int64_t outputs = pixels * schedule.warp.columns;
-  const double slice =
-      overlapped({card.product_cycles(outputs, kSliceBytes),
-                  pixels / schedule.warp.rows * schedule.warp.fragment_bytes() / kOperandBytesPerCycle});
+  const double slice = overlapped({card.product_cycles(outputs, kSliceBytes),
+                                   warp_tiles * schedule.warp.fragment_bytes() / kOperandBytesPerCycle});
   const double work = passes_of(step) * schedule.pass_slices * slice + schedule.rounds * kCyclesPerRound +
                       outputs * epilogue_cycles(step);
   const int64_t blocks = ceil_div(schedule.tiles(step.max_batch), card.multiprocessors);
