@@ -163,8 +163,7 @@ std::set<std::string> expect_tactics_match_reference(const Backend& backend, con
   std::vector<Sample> samples;
   if (run) samples.push_back(make_sample(graph, shapes, untuned.max_batch));
   if (run && untuned.max_batch > 1) samples.push_back(make_sample(graph, with_batch(graph, shapes, 1), 1));
-  const bool rounds =
-      fp16 || tf32 || std::ranges::count(graph.outputs, DataType::kFloat16, &Port::type) > 0;
+  const bool rounds = fp16 || tf32 || std::ranges::count(graph.outputs, DataType::kFloat16, &Port::type) > 0;
 
   std::set<std::string> tried;
   std::set<std::vector<std::string>> plans_seen;

@@ -1,6 +1,6 @@
-// The tensor cores of every card from sm_75 on (mma.sync), and the loads that feed them. Terms come in cells of
-// 16 bytes, which makes the operands of FP16 and INT8 alike: lane 4 * i + j of a warp holds word j of the cell
-// of row or column i. Of the sums it holds columns 2 * j and 2 * j + 1, of row i and then of row i + 8.
+// The tensor cores of every card from sm_75 on (mma.sync), and the loads that feed them. Terms come in cells
+// of 16 bytes, which makes the operands of FP16 and INT8 alike: lane 4 * i + j of a warp holds word j of the
+// cell of row or column i. Of the sums it holds columns 2 * j and 2 * j + 1, of row i and then of row i + 8.
 #pragma once
 
 #include "common.cuh"
