@@ -17,7 +17,7 @@ struct Family {
 
 std::vector<Family> families() {
   return {{"diagonal", {}, {{4, 8}, {8, 8}, {8, 16}}},
-          {"separable", {.projects = true}, {{2, 8}, {8, 8}, {4, 16}}},
+          {"separable", {.projects = true}, {{8, 8}, {4, 16}}},
           {"expanded", {.expands = true}, {{4, 8}, {8, 8}, {8, 16}}},
           {"inverted", {.expands = true, .projects = true}, {{2, 8}, {4, 8}, {8, 8}, {4, 16}, {8, 16}}}};
 }

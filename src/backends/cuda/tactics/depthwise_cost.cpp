@@ -30,10 +30,11 @@ struct Work {
 };
 
 /// What work costs a multiprocessor, and what it adds to the time for which its block holds a place there.
-constexpr Work kSharedCycles = {.instructions = 0.19, .load_cycles = 0.32, .products = 0.44, .fetches = 0.13};
-constexpr Work kOwnCycles = {.instructions = 1.26, .products = 5.2};
-constexpr double kCyclesPerWeightCell = 0.06;
-constexpr double kProjectionLatency = 330;
+constexpr Work kSharedCycles = {.instructions = 0.2, .load_cycles = 0.05, .products = 0.72, .fetches = 0.32};
+constexpr Work kOwnCycles = {.instructions = 0.9, .products = 5.6};
+constexpr double kCyclesPerWeightCell = 0.11;
+constexpr double kSourceGroupLatency = 55;
+constexpr double kProjectionLatency = 360;
 
 class Phases {
  public:
@@ -145,7 +146,8 @@ std::optional<double> estimate(const Schedule& schedule, const Step& step, const
   const Work longest =
       phases.start() + phases.slice() * rounds + phases.projection() * ceil_div(tasks, schedule.warps);
   const double busy = block.cycles(kSharedCycles) + phases.weights() * kCyclesPerWeightCell;
-  const double waiting = longest.cycles(kOwnCycles) + (schedule.form.projects ? kProjectionLatency : 0);
+  const double waiting = longest.cycles(kOwnCycles) + rounds * schedule.source_groups * kSourceGroupLatency +
+                         (schedule.form.projects ? kProjectionLatency : 0);
   return microseconds_for(blocks * busy + std::max(1.0, blocks / resident) * waiting, step, target);
 }
 

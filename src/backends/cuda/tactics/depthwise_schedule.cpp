@@ -119,6 +119,8 @@ std::optional<Choice> choose_schedule(const Step& step, Form form, const Tile& t
   Schedule schedule(step, form, tile);
   std::optional<Choice> best;
   for (int64_t warps = 1; warps <= std::min(schedule.slices, kMostWarps); ++warps) {
+    // Of those that need as many rounds, the fewest idle least, and the most load the quarters evenly.
+    if (warps != even_share(schedule.slices, warps) && warps != kMostWarps) continue;
     schedule.share_among(warps);
     const std::optional<double> microseconds = estimate(schedule, step, target);
     if (microseconds && (!best || *microseconds < best->microseconds)) best = {schedule, *microseconds};
