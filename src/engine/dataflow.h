@@ -11,8 +11,8 @@ struct StepSources {
   std::vector<size_t> inputs;
 };
 
-/// For each step, those that wrote what it reads at any batch. A reader of a reshaped or strided part of a concatenation
-/// may be given more of them than it touches.
+/// For each step, those that wrote what it reads at any batch. A reader of a reshaped or strided part of a
+/// concatenation may be given more of them than it touches.
 std::vector<StepSources> trace_dataflow(const Plan& plan);
 
 }  // namespace kiln

@@ -30,7 +30,7 @@ class Launcher {
 
   const CudaProgram& program() const { return program_; }
 
-  void launch_step(size_t step, const Bindings& bindings, StreamHandle stream,
+  void launch_step(size_t index, const Bindings& bindings, StreamHandle stream,
                    const Observer& observer = {}) const;
   /// The other lanes fork from `stream`, and join it at the end.
   void launch_all(const Bindings& bindings, StreamHandle stream, const Observer& observer = {}) const;
