@@ -115,8 +115,11 @@ int64_t Schedule::blocks(int64_t batch) const {
 std::optional<Choice> choose_schedule(const Step& step, Form form, const Tile& tile, const Target& target) {
   // More would leave each too few registers.
   constexpr int64_t kMostWarps = 12;
+  // More take so much shared memory that too few warps are left to hide each other's latency.
+  constexpr int64_t kMostSourceGroups = 24;
   if (!has_form(step, form)) return std::nullopt;
   Schedule schedule(step, form, tile);
+  if (schedule.source_groups > kMostSourceGroups) return std::nullopt;
   std::optional<Choice> best;
   for (int64_t warps = 1; warps <= std::min(schedule.slices, kMostWarps); ++warps) {
     // Of those that need as many rounds, the fewest idle least, and the most load the quarters evenly.
