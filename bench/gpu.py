@@ -3,7 +3,7 @@
 
 Both sides are timed alike: device time per batch of a replayed CUDA graph, with FP16
 channels-last input and outputs on the device. The PyTorch peers run in FP16 for both tables.
-Engines and peers are compiled first, side by side; the timing is serial.
+Engines and peers are compiled first; the timing is serial.
 
 The suites are standard, stock (published models with their decoding, in FP16 against
 torch.compile) and held-out (networks that no cost model is fitted on).
@@ -71,9 +71,9 @@ class Benchmark:
             self.peers[case] = PeerProcess(case, model, self.peers_of(case), timeout)
             cleanup.callback(self.peers[case].close)
 
-        jobs = self.options.jobs
+        cores, jobs = os.cpu_count(), self.options.jobs
         networks = {case.network: case for case in self.cases}.values()
-        with ThreadPoolExecutor(jobs) as builders, ThreadPoolExecutor(jobs) as starters:
+        with ThreadPoolExecutor(cores) as builders, ThreadPoolExecutor(jobs) as starters:
             list(builders.map(write_model, networks))
             print("compiling the engines and the peers", file=sys.stderr, flush=True)
             started = starters.map(start_peers, filter(self.peers_of, self.cases))
@@ -192,8 +192,8 @@ def parse_options() -> argparse.Namespace:
     add(
         "--jobs",
         type=int,
-        default=os.cpu_count(),
-        help="how many engines and peers compile at once; with 1, no peer tunes beside another",
+        default=1,
+        help="how many peers compile at once; more is quicker, but they tune beside each other",
     )
     add("--peer-timeout", type=float, metavar="SECONDS", help="for compiling one case's peers")
     add("--tables", type=Path, metavar="FOLDER", help="keep the INT8 tables here, and reuse them")

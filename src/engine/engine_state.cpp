@@ -65,8 +65,10 @@ EngineState::EngineState(EngineContents contents)
       inputs_(describe_inputs(contents_.graph, *planned_)),
       outputs_(describe_outputs(contents_.graph, *planned_)) {
   if (const int64_t lost = count_lost_tactics(contents_.tactics, planned_->plan); lost > 0) {
-    log_note("the engine's plan is from another release, and was made again; {} of its {} tactics changed",
-             lost, contents_.tactics.size());
+    log_note(
+        "the engine's plan is from another release, and was made again; {} of its {} tactics changed. "
+        "A new build may be faster",
+        lost, contents_.tactics.size());
   }
 }
 

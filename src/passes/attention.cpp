@@ -204,7 +204,8 @@ Replacement scale_only_queries(Rewriter& graph, const Node& node) {
   const auto direct = graph.producer<Binary>(product.input(0));
   const bool is_in_place = queries.source.value == product.input(0) ||
                            (direct && direct->function == kMul && direct.input(0) == queries.source.value);
-  if (!std::isnormal(scale) ||
+  const bool may_overflow = is_half && std::abs(scale) > 1;
+  if (!std::isnormal(scale) || may_overflow ||
       (is_in_place && keys.source.value == product.input(1) && after.value == scores->scores)) {
     return std::nullopt;
   }

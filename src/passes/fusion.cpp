@@ -60,10 +60,11 @@ Replacement decompose(Rewriter& graph, const Node& node) {
 }
 
 Replacement unfold_patches(Rewriter& graph, const Node& node) {
-  constexpr int64_t kShortestSide = 4;
+  // A GPU's first-layer kernels take shorter strides. Without its tensor cores, the copy would cost too much.
+  constexpr int64_t kShortestSide = 5;
   constexpr int64_t kMostChannels = 4;
   const auto* conv = node.op.as<Conv>();
-  if (conv == nullptr || conv->group != 1) return std::nullopt;
+  if (conv == nullptr || conv->group != 1 || !graph.is_half(node.outputs[0])) return std::nullopt;
   const Shape input = graph.shape_of(node.inputs[Conv::kData]);
   const Shape weights = graph.shape_of(node.inputs[Conv::kWeights]);
   if (input.size() != 4 || input[1] > kMostChannels) return std::nullopt;

@@ -100,13 +100,16 @@ TEST_F(Simplify, RecognisesLayerNormalization) {
   EXPECT_NE(simplified({normalized({3}, {2, 3})}), "Standardize");
 }
 
-TEST_F(Lower, UnfoldsPatchesThatTileAPicture) {
-  const auto patches = [&](int64_t stride, int64_t width) {
-    return lowered({conv(Conv{{.strides = {4, stride}}}, input({2, 3, 8, width}), {7, 3, 4, 5})});
+TEST_F(Lower, UnfoldsPatchesThatTileAPictureInFp16) {
+  const auto patches = [&](int64_t stride, int64_t width, bool is_half = true) {
+    const ValueId y = conv(Conv{{.strides = {5, stride}}}, input({2, 3, 10, width}), {7, 3, 5, 6});
+    graph().values[y].half = is_half;
+    return lowered({y});
   };
-  EXPECT_EQ(patches(5, 15), "Reshape, Transpose, Reshape, Conv 1x1");
-  EXPECT_TRUE(patches(5, 16).starts_with("Conv 4x5"));
-  EXPECT_TRUE(patches(4, 13).starts_with("Conv 4x5"));
+  EXPECT_EQ(patches(6, 18), "Reshape, Transpose, Reshape, Conv 1x1");
+  EXPECT_TRUE(patches(6, 19).starts_with("Conv 5x6"));
+  EXPECT_TRUE(patches(5, 16).starts_with("Conv 5x6"));
+  EXPECT_TRUE(patches(6, 18, false).starts_with("Conv 5x6"));
 }
 
 class Attention : public Pass {

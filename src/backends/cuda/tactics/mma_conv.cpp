@@ -17,7 +17,11 @@ constexpr Tile kTiles[] = {
 std::optional<Offer> offer(const Step& step, const Tile& tile, const Card& card) {
   const std::optional<Schedule> schedule = Schedule::of(step, tile, card);
   if (!schedule) return std::nullopt;
-  return make_offer(step, microseconds_for(schedule->cycles, step, card), pixels_of(term_type(step)));
+  // Pixels so short are a caller's, and need a copy that pads them first.
+  const bool is_packed_first = schedule->conv.inputs * term_bytes(step) < kVectorBytes;
+  const double packing = is_packed_first ? microseconds_for(0, step, card) : 0;
+  return make_offer(step, packing + microseconds_for(schedule->cycles, step, card),
+                    pixels_of(term_type(step)));
 }
 
 WeightOrder weight_order(const Step& step, const Schedule& schedule) {
