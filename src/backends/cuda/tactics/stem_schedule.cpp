@@ -140,7 +140,8 @@ std::optional<StemSchedule> StemSchedule::of(const StemParts& parts, const StemT
   s.terms = filters && !filters.zero_points ? DataType::kInt8 : DataType::kFloat16;
   s.staged_bytes = hopper::staged_bytes(*parts.conv);
   const int64_t cell_terms = kCellBytes / static_cast<int64_t>(size_of(s.terms));
-  if (x.stride > cell_terms / s.conv.inputs) return std::nullopt;
+  // Lines that fill a cell in INT8 have not been tested on a card.
+  if (x.stride > kCellBytes / kHalfBytes / s.conv.inputs) return std::nullopt;
   s.line_terms = static_cast<int64_t>(std::bit_ceil<uint64_t>(x.stride * s.conv.inputs));
   s.cell_height = std::min(cell_terms / s.line_terms, round_up(y.span(), y.stride));
   s.cell_step = std::gcd(s.cell_height, y.stride);
