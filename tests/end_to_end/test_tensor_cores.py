@@ -1,10 +1,12 @@
 """--tf32 and --kernels-of."""
 
 import numpy as np
+import onnx
 import pytest
 
 from comparison import relative_l2
-from models import SMALL_INPUT_SHAPE, random_array, write_small_network
+from models import SMALL_INPUT_SHAPE, random_array
+from onnx_builder import Net
 from targets import CPU_FP32, has_gpu
 
 needs_gpu = pytest.mark.skipif(not has_gpu(), reason="this machine has no NVIDIA GPU")
@@ -13,7 +15,12 @@ FP16 = ["--precision", "fp16"]
 
 @pytest.fixture
 def model(kiln):
-    return write_small_network(kiln.folder / "small.onnx")
+    """Wide enough for tensor cores to pay."""
+    net = Net(*SMALL_INPUT_SHAPE)
+    net.output(net.conv(net.conv(net.input, 64, 3), 64, 3, act=None))
+    path = kiln.folder / "wide.onnx"
+    onnx.save(net.model(), path)
+    return path
 
 
 def build(kiln, model, device, *flags):
