@@ -8,13 +8,13 @@ function(kiln_add_module name)
   set_property(GLOBAL APPEND PROPERTY KILN_MODULES kiln_${name})
 endfunction()
 
-# kiln_add_test(NAME [ALONE] SOURCES file... USES target...)
-# A GoogleTest program, NAME_test. With ALONE, no other test runs beside it.
+# kiln_add_test(NAME SOURCES file... USES target...)
+# A GoogleTest program, NAME_test.
 function(kiln_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "ALONE" "" "SOURCES;USES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
   add_executable(${name}_test ${arg_SOURCES})
   target_link_libraries(${name}_test PRIVATE ${arg_USES} kiln_test_support GTest::gtest_main)
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
-                       PROPERTIES RUN_SERIAL ${arg_ALONE} ENVIRONMENT XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/cache)
+                       PROPERTIES ENVIRONMENT XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/cache)
 endfunction()

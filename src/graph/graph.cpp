@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 #include <ranges>
 #include <set>
 
@@ -76,15 +77,11 @@ void Graph::remove_unused() {
   }
   std::erase_if(nodes, [&](const Node& node) { return !is_needed(node); });
   for (const Port& port : inputs) needed[port.value] = true;
+  if (std::ranges::all_of(needed, std::identity())) return;
 
-  std::vector<Value> kept;
-  kept.reserve(values.size());
   ValueIds new_ids(values.size());
-  for (size_t id = 0; id < values.size(); ++id) {
-    new_ids[id] = static_cast<ValueId>(kept.size());
-    if (needed[id]) kept.push_back(std::move(values[id]));
-  }
-  values = std::move(kept);
+  std::exclusive_scan(needed.begin(), needed.end(), new_ids.begin(), ValueId{0});
+  std::erase_if(values, [&](const Value& value) { return !needed[&value - values.data()]; });
   for (Node& node : nodes) {
     for (ValueId& id : node.inputs) id = new_ids[id];
     for (ValueId& id : node.outputs) id = new_ids[id];

@@ -35,7 +35,6 @@ void rewrite(Graph& graph, std::span<const Rule> rules) {
     if (sweeps == kMaxSweeps)
       fail(Fault::kInternal, "internal error: the rule '{}' does not settle", last_rule);
   }
-  graph.remove_unused();
   for (Node& node : graph.nodes) remove_repeats(node.source_layers);
   for (Value& value : graph.values) remove_repeats(value.source_names);
   try {

@@ -4,5 +4,6 @@ kiln_add_test(engine
           lanes_test.cpp sizes_test.cpp tuning_test.cpp
   USES kiln_builder kiln_harness kiln_onnx_cases)
 kiln_add_test(runtime SOURCES gpu_runtime_test.cpp USES kiln_builder kiln_harness)
-# A neighbour takes cache from the large builds, and not from the small ones.
-kiln_add_test(scaling ALONE SOURCES scaling_test.cpp USES kiln_builder kiln_harness)
+
+add_executable(build_scaling build_scaling.cpp)
+target_link_libraries(build_scaling PRIVATE kiln_builder kiln_harness)

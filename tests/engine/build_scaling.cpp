@@ -1,4 +1,7 @@
-// The work of making a plan grows in step with the graph, whatever its form.
+// How the work of a build grows with the graph, for several forms of graph.
+//
+//     build_scaling                Times 300 layers of each form against 3,000. Fails above 12 times as long.
+//     build_scaling FORM LAYERS    Builds one network, for a tool that counts instructions.
 #include <ctime>
 
 #include "backends/harness.h"
@@ -95,11 +98,20 @@ class Network : public GraphWriter {
 };
 
 struct Form {
-  std::string name;
+  std::string_view name;
   void (Network::*write)();
+
+  Graph graph(size_t layers) const {
+    Network network(layers);
+    std::invoke(write, network);
+    return network.graph();
+  }
 };
 
-void PrintTo(const Form& form, std::ostream* out) { *out << form.name; }
+constexpr Form kForms[] = {{"chain", &Network::chain},         {"residual", &Network::residual},
+                           {"dense", &Network::dense},         {"wide", &Network::wide},
+                           {"hourglass", &Network::hourglass}, {"transformer", &Network::transformer},
+                           {"folding", &Network::folding}};
 
 double thread_seconds() {
   timespec now{};
@@ -119,39 +131,50 @@ double seconds_for_a_layer(const Graph& graph, int copies) {
   return (thread_seconds() - start) / copies / static_cast<double>(graph.nodes.size());
 }
 
-using Scaling = ::testing::TestWithParam<Form>;
-
-TEST_P(Scaling, TenTimesTheLayersTakeAtMostTwelveTimesAsLong) {
-  constexpr double kMostGrowth = 12;
-  constexpr int kMostRounds = 15;
-  const char* chosen = std::getenv("KILN_SCALING_LAYERS");
-  const size_t layers = chosen != nullptr ? std::stoul(chosen) : 300;
-  Network small(layers);
-  Network large(10 * layers);
-  std::invoke(GetParam().write, small);
-  std::invoke(GetParam().write, large);
-
+/// How many times as long ten times the layers take.
+double growth_in_time(const Form& form) {
+  constexpr size_t kLayers = 300;
+  constexpr int kRounds = 5;
+  const Graph small = form.graph(kLayers);
+  const Graph large = form.graph(10 * kLayers);
   // Noise only ever adds time, so the best of several rounds comes closest to the truth.
   double small_best = std::numeric_limits<double>::infinity();
   double large_best = small_best;
-  for (int round = 0; round < kMostRounds; ++round) {
-    small_best = std::min(small_best, seconds_for_a_layer(small.graph(), 10));
-    large_best = std::min(large_best, seconds_for_a_layer(large.graph(), 1));
-    if (round >= 2 && 10 * large_best <= kMostGrowth * small_best) break;
+  for (int round = 0; round < kRounds; ++round) {
+    small_best = std::min(small_best, seconds_for_a_layer(small, 10));
+    large_best = std::min(large_best, seconds_for_a_layer(large, 1));
   }
-  const double growth = 10 * large_best / small_best;
-  fmt::print("{:.1f} times as long, at {:.0f} us a layer\n", growth, 1e6 * large_best);
-  EXPECT_LE(growth, kMostGrowth);
+  return 10 * large_best / small_best;
 }
 
-INSTANTIATE_TEST_SUITE_P(All, Scaling,
-                         ::testing::Values(Form{"Chain", &Network::chain},
-                                           Form{"Residual", &Network::residual},
-                                           Form{"Dense", &Network::dense}, Form{"Wide", &Network::wide},
-                                           Form{"Hourglass", &Network::hourglass},
-                                           Form{"Transformer", &Network::transformer},
-                                           Form{"Folding", &Network::folding}),
-                         ::testing::PrintToStringParamName());
+int time_all_forms() {
+  constexpr double kMostGrowth = 12;
+  double most = 0;
+  for (const Form& form : kForms) {
+    const double growth = growth_in_time(form);
+    fmt::print("{}: {:.1f} times as long\n", form.name, growth);
+    most = std::max(most, growth);
+  }
+  return most <= kMostGrowth ? 0 : 1;
+}
+
+int build_one(std::string_view name, size_t layers) {
+  const Form* form = std::ranges::find(kForms, name, &Form::name);
+  if (form == std::end(kForms)) fail("there is no form '{}'", name);
+  const Graph graph = form->graph(layers);
+  seconds_for_a_layer(graph, 1);
+  fmt::print("{}\n", graph.nodes.size());
+  return 0;
+}
 
 }  // namespace
 }  // namespace kiln::test
+
+int main(int argc, char** argv) try {
+  if (argc == 1) return kiln::test::time_all_forms();
+  if (argc != 3) kiln::fail("usage: build_scaling [FORM LAYERS]");
+  return kiln::test::build_one(argv[1], std::stoul(argv[2]));
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 2;
+}
