@@ -198,7 +198,11 @@ int64_t StemSchedule::staging_bytes() const {
 }
 
 int64_t StemSchedule::shared_bytes() const {
-  return staging_bytes() + patch_rows() * patch_columns() * kCellBytes + kSwizzleAlignment;
+  // A product's rows overlap, but memcheck counts them as if each had its own bytes.
+  const int64_t last_product =
+      (tile.strips - 1) * kImageTileWidth * kCellBytes + std::ranges::max(cell_offsets());
+  const int64_t checked = last_product + tile.strip_rows * kImageTileWidth * kMmaBytes;
+  return staging_bytes() + std::max(patch_rows() * patch_columns() * kCellBytes, checked) + kSwizzleAlignment;
 }
 
 std::vector<Tensor> pack_stem(const Step& conv, const StemSchedule& schedule) {
