@@ -1,19 +1,25 @@
 pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
 
+# Each of these is compiled for several instruction sets.
+set(loops
+  simd/activation.cpp simd/microkernels.cpp simd/product.cpp simd/reduction.cpp simd/window.cpp simd/winograd.cpp
+  int8/simd/loops.cpp)
+
 kiln_add_module(cpu
   SOURCES
     backend.cpp block_loop.cpp conv_layer.cpp convolution.cpp elementwise.cpp gathering.cpp instruction_set.cpp
     matrix.cpp ordering.cpp packed_filters.cpp padding.cpp reduction.cpp reference.cpp sampling.cpp
-    suppression.cpp transposed.cpp window.cpp winograd.cpp simd/microkernels.cpp
+    suppression.cpp transposed.cpp window.cpp winograd.cpp
+    ${loops}
     int8/conv_layer.cpp int8/convolution.cpp int8/elementwise.cpp int8/kernel.cpp int8/panels.cpp int8/window.cpp
-    int8/winograd.cpp int8/simd/loops.cpp
+    int8/winograd.cpp
     int8/dot/avx2.cpp int8/dot/avx512.cpp int8/dot/avx512_vnni.cpp int8/dot/avx_vnni.cpp int8/dot/neon.cpp
     int8/dot/neon_dot.cpp int8/dot/portable.cpp int8/dot/products.cpp int8/dot/sse4.cpp
   USES kiln_backends PkgConfig::highway)
 
 # A compiler that fused a product with a sum in one copy of a loop but not in another would make a result depend
 # on its position. The kernels ask for fused operations by name.
-set_source_files_properties(simd/microkernels.cpp int8/simd/loops.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+set_source_files_properties(${loops} PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # GCC's early scheduling moves so many loads up that a tile's sums no longer fit the registers.
   set_property(SOURCE int8/dot/neon.cpp int8/dot/neon_dot.cpp

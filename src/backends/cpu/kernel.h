@@ -94,11 +94,13 @@ constexpr Need kChannelsLastFloats = {Need::Order::kChannelsLast, DataType::kFlo
 constexpr Need kPacked = {Need::Order::kPacked};
 
 // Costs are figured for one core of a nominal processor, whatever the host, so that a plan is the same
-// everywhere. In a cycle it multiplies and adds one vector.
+// everywhere. In a cycle it multiplies and adds one vector of 16 floats, as two halves.
 constexpr int64_t kNominalLanes = 16;
 constexpr double kCyclesPerMicrosecond = 3000;
 
-inline double nominal_vectors(int64_t floats) { return static_cast<double>(ceil_div(floats, kNominalLanes)); }
+inline double nominal_vectors(int64_t floats) {
+  return static_cast<double>(ceil_div(floats, kNominalLanes / 2)) / 2;
+}
 
 /// The cost of a step that is bound by reading its first input and writing its output.
 inline double streaming_microseconds(const Step& step) {

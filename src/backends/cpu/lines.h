@@ -3,6 +3,7 @@
 
 #include "backends/cpu/partition.h"
 #include "backends/cpu/pixels.h"
+#include "graph/ops/reduction.h"
 
 namespace kiln::cpu {
 

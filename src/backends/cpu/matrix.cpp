@@ -3,6 +3,7 @@
 
 #include "backends/cpu/kernel.h"
 #include "backends/cpu/partition.h"
+#include "backends/cpu/simd/product.h"
 
 namespace kiln::cpu {
 namespace {
@@ -24,7 +25,7 @@ class MatMulKernel final : public Kernel {
         output_(step.outputs[0]),
         most_depth_(step.input_shape(0).back()) {}
 
-  Footprint footprint() const override { return {.scratch = (1 + most_depth_) * simd().panel_width}; }
+  Footprint footprint() const override { return {.scratch = (1 + most_depth_) * product_.panel_width}; }
 
   void run(const Run& run) const override {
     constexpr int64_t kBlockRows = 96;
@@ -33,11 +34,11 @@ class MatMulKernel final : public Kernel {
     for (size_t axis = 0; axis + 2 < rank; ++axis) matrices *= output_.shape[axis].at(run.batch);
     const int64_t depth = left_.shape[rank - 1].at(run.batch);
     const int64_t columns = output_.shape[rank - 1].at(run.batch);
-    const int64_t panels = ceil_div(columns, simd().panel_width);
+    const int64_t panels = ceil_div(columns, product_.panel_width);
     const Partition blocks = Partition::at_most(output_.shape[rank - 2].at(run.batch), kBlockRows);
     const auto columns_of = [&](int64_t panel) {
-      const int64_t first = panel % panels * simd().panel_width;
-      return Range{first, std::min(simd().panel_width, columns - first)};
+      const int64_t first = panel % panels * product_.panel_width;
+      return Range{first, std::min(product_.panel_width, columns - first)};
     };
     // As in PackedFilters, a panel starts with its bias.
     run.for_each_part(
@@ -52,7 +53,7 @@ class MatMulKernel final : public Kernel {
         [&](int64_t panel, int64_t block, float* scratch) {
           const Range part = columns_of(panel);
           const Range rows = blocks[block];
-          simd().multiply({
+          product_.multiply({
               .rows = {rows.count, 1, depth, matrix(run, left_, panel / panels).from(rows.first)},
               .columns = part.count,
               .weights = scratch + round_up(part.count, simd().lanes),
@@ -76,6 +77,7 @@ class MatMulKernel final : public Kernel {
     return {first, operand.strides[rank - 2].at(run.batch), operand.strides[rank - 1].at(run.batch)};
   }
 
+  const ProductLoops& product_ = select_product_loops();
   const Layout& left_;
   const Layout& right_;
   const Layout& output_;

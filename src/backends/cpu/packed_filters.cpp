@@ -13,7 +13,7 @@ PackedFilters::PackedFilters(const FilterShape& shape, const Microkernels& simd)
     : shape_(shape), simd_(simd) {
   const int64_t depth = shape.taps * shape.channels;
   const Partition vectors =
-      Partition::at_most(ceil_div(shape.filters, simd.lanes), simd.panel_width / simd.lanes);
+      Partition::at_most(ceil_div(shape.filters, simd.lanes), product_.panel_width / simd.lanes);
   for (int64_t group = 0; group < shape.groups; ++group) {
     for (int64_t i = 0; i < vectors.pieces; ++i) {
       const int64_t first = vectors[i].first * simd.lanes;
@@ -63,7 +63,7 @@ void PackedFilters::multiply_panel(const Rows& rows, const Panel& panel, const R
     const int64_t slice_floats = some.count * part.count * panel.width;
     // After the last panel comes the first again, for the next block.
     const int64_t next = (weights + slice_floats - memory_) % floats_;
-    simd_.multiply({
+    product_.multiply({
         .rows = {rows.count, some.count, part.count, rows.starts.from(0, some.first),
                  rows.table != nullptr ? rows.table + some.first * rows.count : nullptr,
                  rows.offset + panel.first_channel + part.first},

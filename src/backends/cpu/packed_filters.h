@@ -5,6 +5,7 @@
 
 #include "backends/cpu/partition.h"
 #include "backends/cpu/simd/microkernels.h"
+#include "backends/cpu/simd/product.h"
 
 namespace kiln::cpu {
 
@@ -56,6 +57,7 @@ class PackedFilters {
 
   FilterShape shape_;
   const Microkernels& simd_;
+  const ProductLoops& product_ = select_product_loops();
   std::vector<Panel> panels_;
   Partition strips_;
   int64_t floats_ = 0;

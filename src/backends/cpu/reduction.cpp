@@ -1,4 +1,5 @@
 // Kernels that take whole axes of a tensor at once.
+#include "backends/cpu/simd/reduction.h"
 #include "backends/cpu/block_loop.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/normalization.h"
@@ -63,7 +64,7 @@ class ReduceKernel final : public Kernel {
 
   void run(const Run& run) const override {
     loop_.for_each(run, [&](const BlockLoop::Block& block) {
-      simd().reduce(op_.reduction, block.size(), block.operand(0), block.operand(1));
+      loops_.reduce(op_.reduction, block.size(), block.operand(0), block.operand(1));
     });
   }
 
@@ -75,6 +76,7 @@ class ReduceKernel final : public Kernel {
 
   const Reduce& op_;
   BlockLoop loop_;
+  const ReductionLoops& loops_ = select_reduction_loops();
 };
 
 class SoftmaxKernel final : public Kernel {
@@ -90,7 +92,7 @@ class SoftmaxKernel final : public Kernel {
 
   void run(const Run& run) const override {
     loop_.for_each(run, [&](const BlockLoop::Block& block) {
-      simd().softmax(op_.log, block.size(), block.operand(0), block.operand(1));
+      loops_.softmax(op_.log, block.size(), block.operand(0), block.operand(1));
     });
   }
 
@@ -102,6 +104,7 @@ class SoftmaxKernel final : public Kernel {
 
   const Softmax& op_;
   BlockLoop loop_;
+  const ReductionLoops& loops_ = select_reduction_loops();
 };
 
 class StandardizeKernel final : public Kernel {
@@ -122,7 +125,7 @@ class StandardizeKernel final : public Kernel {
                                          : Source{neutral, 0, 0};
     };
     loop_.for_each(run, [&](const BlockLoop::Block& block) {
-      simd().standardize(step_.op.as<Standardize>()->epsilon, block.size(), block.operand(0),
+      loops_.standardize(step_.op.as<Standardize>()->epsilon, block.size(), block.operand(0),
                          row(Standardize::kScale, &kOne), row(Standardize::kBias, &kZero), block.operand(1));
     });
   }
@@ -130,6 +133,7 @@ class StandardizeKernel final : public Kernel {
  private:
   const Step& step_;
   BlockLoop loop_;
+  const ReductionLoops& loops_ = select_reduction_loops();
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/conv_layer.h"
 #include "backends/cpu/lines.h"
+#include "backends/cpu/simd/window.h"
 
 namespace kiln::cpu {
 namespace {
@@ -58,7 +59,7 @@ class DepthwiseConv final : public ConvKernel {
     const Source weights = {packed_ + pitch_, pitch_};
     for_each_window_row(run, layer().geometry, {samples(run), channels_}, input(run), results(run),
                         [&](const WindowRow& row, int64_t /*y*/, int64_t first_tap) {
-                          simd().depthwise(row, weights.from(first_tap * row.horizontal.kernel), packed_);
+                          windows_.depthwise(row, weights.from(first_tap * row.horizontal.kernel), packed_);
                         });
   }
 
@@ -66,6 +67,7 @@ class DepthwiseConv final : public ConvKernel {
   int64_t channels_;
   int64_t pitch_;
   const float* packed_ = nullptr;
+  const WindowLoops& windows_ = select_window_loops();
 };
 
 class PoolKernel final : public Kernel {
@@ -80,8 +82,8 @@ class PoolKernel final : public Kernel {
   void run(const Run& run) const override {
     for_each_window_row(run, pool_.geometry, {output_.samples(run), pool_.channels}, input_.in(run),
                         {output_.in(run)}, [&](const WindowRow& row, int64_t y, int64_t /*first_tap*/) {
-                          if (pool_.op.kind == PoolKind::kMax) return simd().max_pool(row);
-                          simd().average_pool(row, pool_.counted_rows[y], pool_.counted_columns.data());
+                          if (pool_.op.kind == PoolKind::kMax) return windows_.max_pool(row);
+                          windows_.average_pool(row, pool_.counted_rows[y], pool_.counted_columns.data());
                         });
   }
 
@@ -89,6 +91,7 @@ class PoolKernel final : public Kernel {
   PoolLayer pool_;
   Pixels input_;
   Pixels output_;
+  const WindowLoops& windows_ = select_window_loops();
 };
 
 class ResizeKernel final : public Kernel {
@@ -115,8 +118,9 @@ class ResizeKernel final : public Kernel {
     const int64_t height = to_[2];
     const int64_t width = to_[3];
     for_each_line(run, output_.samples(run) * height, width * channels, [&](int64_t line) {
-      simd().resize_row({width, channels}, input_.in(run).from(line / height * from_[2] * from_[3]), from_[3],
-                        vertical_, line % height, horizontal_, output_.in(run).from(line * width));
+      windows_.resize_row({width, channels}, input_.in(run).from(line / height * from_[2] * from_[3]),
+                          from_[3], vertical_, line % height, horizontal_,
+                          output_.in(run).from(line * width));
     });
   }
 
@@ -134,6 +138,7 @@ class ResizeKernel final : public Kernel {
   Pixels output_;
   ResizeTaps vertical_;
   ResizeTaps horizontal_;
+  const WindowLoops& windows_ = select_window_loops();
 };
 
 }  // namespace

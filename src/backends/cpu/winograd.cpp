@@ -3,8 +3,10 @@
 //
 // A stride of 2 splits the input and the filters into four phases, by the parity of row and column. Each
 // phase is a convolution of stride 1 with 2x2 taps, and they add up like more channels.
+#include "backends/cpu/simd/winograd.h"
 #include "backends/cpu/conv_layer.h"
 #include "backends/cpu/partition.h"
+#include "backends/cpu/simd/product.h"
 
 namespace kiln::cpu {
 namespace {
@@ -94,7 +96,7 @@ class WinogradConv final : public ConvKernel {
   WinogradConv(const Step& step, Variant variant)
       : ConvKernel(step),
         variant_(variant),
-        transforms_(simd().winograd[variant.index]),
+        transforms_(select_winograd_loops().transforms[variant.index]),
         h_(layer().geometry.height()),
         w_(layer().geometry.width()),
         tile_rows_(ceil_div(h_.output, variant.shape().tile)),
@@ -216,8 +218,8 @@ class WinogradConv final : public ConvKernel {
     const int64_t window = h_.kernel * w_.kernel;
     const float* values = weights.values<float>().data();
     for (int64_t filter = 0; filter < strip.filters.count; filter += lanes) {
-      const int64_t panel = filter / simd().panel_width * simd().panel_width;
-      const int64_t panel_width = std::min(simd().panel_width, strip.width - panel);
+      const int64_t panel = filter / product_.panel_width * product_.panel_width;
+      const int64_t panel_width = std::min(product_.panel_width, strip.width - panel);
       const Destination vectors = {plain + (panel * slice.channels.count + filter - panel) * taps * taps,
                                    panel_width * taps * taps};
       const Source source = {
@@ -280,7 +282,7 @@ class WinogradConv final : public ConvKernel {
         filters.data = filters_in(scratch);
       }
       // Kept filters are fetched a point ahead, and plain ones a slice ahead.
-      const int64_t panels = ceil_div(strip.width, simd().panel_width);
+      const int64_t panels = ceil_div(strip.width, product_.panel_width);
       const int64_t share = floats / variant_.points() / panels;
       const int64_t ahead = packed - packed_ + (variant_.keeps_transformed ? filters.pitch : floats);
       for (int64_t point = 0; point < variant_.points(); ++point) {
@@ -288,11 +290,11 @@ class WinogradConv final : public ConvKernel {
         const float* inputs = inputs_in(scratch, i) + point * input_point_pitch_;
         const int64_t input_share = tiles * slice_pitch_ / panels;
         for (int64_t panel = 0; panel < panels; ++panel) {
-          const int64_t first = panel * simd().panel_width;
+          const int64_t first = panel * product_.panel_width;
           const int64_t upcoming = (ahead + (point * panels + panel) * share) % packed_floats_;
-          simd().multiply({
+          product_.multiply({
               .rows = {tiles, 1, depth, {inputs, slice_pitch_}},
-              .columns = std::min(simd().panel_width, strip.width - first),
+              .columns = std::min(product_.panel_width, strip.width - first),
               .weights = filters.at(point) + first * depth,
               .bias = i == 0 ? kZeros : nullptr,
               .results = {{sums_in(scratch) + point * sums_point_pitch_ + first, strip.width}},
@@ -321,6 +323,7 @@ class WinogradConv final : public ConvKernel {
     });
   }
 
+  const ProductLoops& product_ = select_product_loops();
   Variant variant_;
   const WinogradTransforms& transforms_;
   WindowAxis h_;

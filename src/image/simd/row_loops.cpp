@@ -235,10 +235,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kiln {
 
-const RowLoops& select_row_loops() {
-  constexpr cpu::Compiled<RowLoops> kCompiled = KILN_COMPILED(kRowLoops);
-  return kCompiled.select();
-}
+const RowLoops& select_row_loops() { return KILN_SELECT(kRowLoops); }
 
 }  // namespace kiln
 #endif

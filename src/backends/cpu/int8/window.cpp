@@ -3,6 +3,7 @@
 
 #include "backends/cpu/int8/conv_layer.h"
 #include "backends/cpu/lines.h"
+#include "backends/cpu/simd/window.h"
 
 namespace kiln::cpu::int8 {
 namespace {
@@ -126,8 +127,8 @@ class DepthwiseConv final : public Int8ConvKernel {
     bands_.for_each(run, loops(), samples(run), input(run), in_steps,
                     [&](const WindowRow& row, const FloatBands::Line& line) {
                       const WindowAxis& w = row.horizontal;
-                      simd().depthwise(row, weights.from(line.first_tap * w.kernel, line.channels.first),
-                                       packed_);
+                      windows_.depthwise(row, weights.from(line.first_tap * w.kernel, line.channels.first),
+                                         packed_);
                       finish<float>({w.output, row.channels}, row.results.output, y, line.first_pixel,
                                     line.channels.first);
                     });
@@ -137,6 +138,7 @@ class DepthwiseConv final : public Int8ConvKernel {
   FloatBands bands_;
   int64_t pitch_;
   const float* packed_ = nullptr;
+  const WindowLoops& windows_ = select_window_loops();
 };
 
 class PoolKernel final : public Int8Kernel {
@@ -163,9 +165,9 @@ class PoolKernel final : public Int8Kernel {
     bands_.for_each(run, loops(), output_.samples(run), x.as<int8_t>(), x.quantization,
                     [&](const WindowRow& row, const FloatBands::Line& line) {
                       if (pool_.op.kind == PoolKind::kMax) {
-                        simd().max_pool(row);
+                        windows_.max_pool(row);
                       } else {
-                        simd().average_pool(row, pool_.counted_rows[line.y], pool_.counted_columns.data());
+                        windows_.average_pool(row, pool_.counted_rows[line.y], pool_.counted_columns.data());
                       }
                       convert({row.horizontal.output, row.channels}, as_reals(row.results.output),
                               from(y, line.first_pixel, line.channels.first));
@@ -194,6 +196,7 @@ class PoolKernel final : public Int8Kernel {
   RealPixels output_;
   bool only_selects_;
   FloatBands bands_;
+  const WindowLoops& windows_ = select_window_loops();
 };
 
 /// The mean of all pixels.

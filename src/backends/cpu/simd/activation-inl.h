@@ -8,6 +8,8 @@
 
 #include <hwy/contrib/math/math-inl.h>
 
+#include <numbers>
+
 #include "backends/cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -108,53 +110,10 @@ HWY_INLINE Vector gelu(Vector x) {
   return hn::Mul(x, hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail)));
 }
 
-/// By the reference code, for functions that networks apply to little data.
-inline HWY_NOINLINE Vector lane_by_lane(const Activation& activation, Vector x) {
-  float lanes[kLanes];
-  store(x, lanes);
-  for (float& lane : lanes) lane = static_cast<float>(activation(lane));
-  return load(lanes);
-}
-
-inline HWY_NOINLINE void unary(const Activation& activation, BlockSize size, Source input,
-                               Destination output) {
-  const float alpha = activation.alpha;
-  const float beta = activation.beta;
-#define KILN_ACTIVATION(name, expression) \
-  case UnaryFunction::name:               \
-    return map(                           \
-        size, output, [=](Vector x) KILN_SIMD_LAMBDA { return expression; }, input)
-  switch (activation.function) {
-    KILN_ACTIVATION(kIdentity, x);
-    KILN_ACTIVATION(kRelu, hn::Max(splat(0), x));
-    KILN_ACTIVATION(kLeakyRelu, leaky_relu(x, splat(alpha)));
-    KILN_ACTIVATION(kClip, clamp(x, alpha, beta));
-    KILN_ACTIVATION(kSigmoid, times_sigmoid(splat(1), x));
-    KILN_ACTIVATION(kHardSigmoid, clamp(hn::MulAdd(x, splat(alpha), splat(beta)), 0, 1));
-    KILN_ACTIVATION(kHardSwish, hn::Mul(x, clamp(hn::MulAdd(x, splat(1.F / 6), splat(0.5F)), 0, 1)));
-    KILN_ACTIVATION(kSilu, times_sigmoid(x, x));
-    KILN_ACTIVATION(kMish, mish(x));
-    KILN_ACTIVATION(kTanh, hyperbolic_tangent(x));
-    KILN_ACTIVATION(kSoftplus, softplus(x));
-    KILN_ACTIVATION(kElu, elu(x, alpha));
-    KILN_ACTIVATION(kGelu, gelu(x));
-    KILN_ACTIVATION(kErf, error_function(x));
-    KILN_ACTIVATION(kNeg, hn::Neg(x));
-    KILN_ACTIVATION(kAbs, hn::Abs(x));
-    KILN_ACTIVATION(kFloor, hn::Floor(x));
-    KILN_ACTIVATION(kCeil, hn::Ceil(x));
-    KILN_ACTIVATION(kRound, hn::Round(x));
-    KILN_ACTIVATION(kExp, exponential(x));
-    KILN_ACTIVATION(kLog, logarithm(x));
-    KILN_ACTIVATION(kSqrt, hn::Sqrt(x));
-    KILN_ACTIVATION(kReciprocal, hn::Div(splat(1), x));
-    KILN_ACTIVATION(kNot, hn::IfThenElseZero(hn::Eq(x, splat(0)), splat(1)));
-    default:
-      return map(
-          size, output, [&](Vector x) KILN_SIMD_LAMBDA { return lane_by_lane(activation, x); }, input);
-  }
-#undef KILN_ACTIVATION
-}
+// These two are in activation.cpp.
+void unary(const Activation& activation, BlockSize size, Source input, Destination output);
+/// Applies the epilogue to results that were stored without it.
+void finish_in_place(BlockSize size, const Results& results);
 
 /// Whether the activation is so cheap that another pass over its data would cost more.
 constexpr bool is_rectifier(const Activation& activation) {
@@ -184,7 +143,7 @@ class Finisher {
   }
 
   HWY_INLINE void after_storing(BlockSize size, const Results& results) const {
-    if (early_ == nullptr && results.epilogue != nullptr) apply_in_place(size, results);
+    if (early_ == nullptr && results.epilogue != nullptr) finish_in_place(size, results);
   }
 
  private:
@@ -200,16 +159,6 @@ class Finisher {
       KILN_UNROLL
       for (Vector& value : values) value = leaky_relu(value, splat(activation.alpha));
     }
-  }
-
-  static HWY_NOINLINE void apply_in_place(BlockSize size, const Results& results) {
-    const auto& [output, epilogue, skip] = results;
-    if (!epilogue->activation.is_identity()) unary(epilogue->activation, size, output, output);
-    if (skip.data == nullptr) return;
-    map(
-        size, output, [](Vector a, Vector b) KILN_SIMD_LAMBDA { return hn::Add(a, b); }, Source(output),
-        skip);
-    if (!epilogue->after_skip.is_identity()) unary(epilogue->after_skip, size, output, output);
   }
 
   const Epilogue* early_;

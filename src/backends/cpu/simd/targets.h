@@ -1,6 +1,8 @@
 // The instruction sets that Highway compiles for. It comes before any of Highway's headers.
 #pragma once
 
+#include <type_traits>
+
 #include "backends/cpu/instruction_set.h"
 
 // Each instruction set costs build time. Every 64-bit Arm processor has NEON, so it needs no dispatch.
@@ -14,24 +16,20 @@
 
 namespace kiln::cpu {
 
-/// A table of loops, as it was compiled for each instruction set. Null for those that this build lacks.
-template <class Table>
-struct Compiled {
-  const Table* avx512;
-  const Table* avx2;
-  const Table* sse4;
-  const Table* always;
+/// Takes a table of loops as it was compiled for each instruction set, or null where this build lacks it.
+template <class Table, class Pointer = const Table*>
+const Table& select_table(std::type_identity_t<Pointer> avx512, std::type_identity_t<Pointer> avx2,
+                          std::type_identity_t<Pointer> sse4, const Table* always) {
+  const InstructionSet set = select_instruction_set();
+  if (avx512 != nullptr && set <= InstructionSet::kAvx512) return *avx512;
+  if (avx2 != nullptr && set <= InstructionSet::kAvx2) return *avx2;
+  if (sse4 != nullptr && set <= InstructionSet::kSse4) return *sse4;
+  return *always;
+}
 
-  const Table& select() const {
-    const InstructionSet set = select_instruction_set();
-    if (avx512 != nullptr && set <= InstructionSet::kAvx512) return *avx512;
-    if (avx2 != nullptr && set <= InstructionSet::kAvx2) return *avx2;
-    if (sse4 != nullptr && set <= InstructionSet::kSse4) return *sse4;
-    return *always;
-  }
-};
-
-#define KILN_COMPILED(table) \
-  { HWY_CHOOSE_AVX3(table), HWY_CHOOSE_AVX2(table), HWY_CHOOSE_SSE4(table), &HWY_STATIC_DISPATCH(table) }
+/// The table of this name in the namespace of the selected instruction set.
+#define KILN_SELECT(table)                                                                          \
+  ::kiln::cpu::select_table(HWY_CHOOSE_AVX3(table), HWY_CHOOSE_AVX2(table), HWY_CHOOSE_SSE4(table), \
+                            &HWY_STATIC_DISPATCH(table))
 
 }  // namespace kiln::cpu

@@ -32,10 +32,7 @@ constexpr Loops kLoops = {
 #if HWY_ONCE
 namespace kiln::cpu::int8 {
 
-const Loops& select_loops() {
-  constexpr Compiled<Loops> kCompiled = KILN_COMPILED(kLoops);
-  return kCompiled.select();
-}
+const Loops& select_loops() { return KILN_SELECT(kLoops); }
 
 }  // namespace kiln::cpu::int8
 #endif

@@ -1,16 +1,20 @@
 // The transforms of Winograd's minimal filtering, F(m x m, r x r): y = A' [(G g G') * (B' d B)] A.
 // See Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks".
-#if defined(KILN_SIMD_WINOGRAD_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef KILN_SIMD_WINOGRAD_INL_H
-#undef KILN_SIMD_WINOGRAD_INL_H
-#else
-#define KILN_SIMD_WINOGRAD_INL_H
-#endif
+#include "backends/cpu/simd/winograd.h"
+
+#include <utility>
+
+#include "backends/cpu/simd/targets.h"
+
+// This includes the present file again for each instruction set.
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/winograd.cpp"
+#include <hwy/foreach_target.h>
 
 #include "backends/cpu/simd/activation-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
+namespace {
 
 /// The one-dimensional transforms. They interpolate at pairs of points p and -p, at infinity, and, if that
 /// leaves one over, at zero; the transformed values are in this order. The two of a pair share nearly all
@@ -274,7 +278,13 @@ constexpr auto winograd_transforms(std::index_sequence<kIndex...>) {
                          transform_output<kWinogradShapes[kIndex].tile, kWinogradShapes[kIndex].taps>}...};
 }
 
+constexpr WinogradLoops kLoops = {
+    winograd_transforms(std::make_index_sequence<std::size(kWinogradShapes)>())};
+
+}  // namespace
 }  // namespace kiln::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
+#if HWY_ONCE
+const kiln::cpu::WinogradLoops& kiln::cpu::select_winograd_loops() { return KILN_SELECT(kLoops); }
 #endif

@@ -1,15 +1,16 @@
-// Reductions, softmax and standardisation over the rows of a matrix.
-#if defined(KILN_SIMD_REDUCTION_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef KILN_SIMD_REDUCTION_INL_H
-#undef KILN_SIMD_REDUCTION_INL_H
-#else
-#define KILN_SIMD_REDUCTION_INL_H
-#endif
+#include "backends/cpu/simd/reduction.h"
+
+#include "backends/cpu/simd/targets.h"
+
+// This includes the present file again for each instruction set.
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/reduction.cpp"
+#include <hwy/foreach_target.h>
 
 #include "backends/cpu/simd/activation-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
+namespace {
 
 /// Rows whose elements are adjacent: each is taken by itself, a vector at a time.
 struct AlongRow {
@@ -100,7 +101,7 @@ HWY_INLINE Vector total_of(Reduction reduction, const Walk& walk, const Term& te
 #undef KILN_FOLD
 }
 
-inline void reduce(Reduction reduction, BlockSize size, Source input, Destination output) {
+void reduce(Reduction reduction, BlockSize size, Source input, Destination output) {
   const Vector divisor = splat(reduction == Reduction::kMean ? static_cast<float>(size.columns) : 1);
   for_each_walk(size, input, output, [&](const auto& walk, Source x, Destination y) KILN_SIMD_LAMBDA {
     const auto element = [&](int64_t column, int64_t count)
@@ -109,7 +110,7 @@ inline void reduce(Reduction reduction, BlockSize size, Source input, Destinatio
   });
 }
 
-inline void softmax(bool log, BlockSize size, Source input, Destination output) {
+void softmax(bool log, BlockSize size, Source input, Destination output) {
   for_each_walk(size, input, output, [&](const auto& walk, Source x, Destination y) KILN_SIMD_LAMBDA {
     const auto element = [&](int64_t column, int64_t count)
                              KILN_SIMD_LAMBDA { return walk.read(x, column, count); };
@@ -128,8 +129,7 @@ inline void softmax(bool log, BlockSize size, Source input, Destination output) 
   });
 }
 
-inline void standardize(float epsilon, BlockSize size, Source input, Source scale, Source bias,
-                        Destination output) {
+void standardize(float epsilon, BlockSize size, Source input, Source scale, Source bias, Destination output) {
   const Vector length = splat(static_cast<float>(size.columns));
   for_each_walk(size, input, output, [&](const auto& walk, Source x, Destination y) KILN_SIMD_LAMBDA {
     const auto element = [&](int64_t column, int64_t count)
@@ -149,7 +149,12 @@ inline void standardize(float epsilon, BlockSize size, Source input, Source scal
   });
 }
 
+constexpr ReductionLoops kLoops = {reduce, softmax, standardize};
+
+}  // namespace
 }  // namespace kiln::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
+#if HWY_ONCE
+const kiln::cpu::ReductionLoops& kiln::cpu::select_reduction_loops() { return KILN_SELECT(kLoops); }
 #endif

@@ -1,15 +1,16 @@
-// Kernels that make each channel of a pixel from the same channel of nearby pixels.
-#if defined(KILN_SIMD_WINDOW_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef KILN_SIMD_WINDOW_INL_H
-#undef KILN_SIMD_WINDOW_INL_H
-#else
-#define KILN_SIMD_WINDOW_INL_H
-#endif
+#include "backends/cpu/simd/window.h"
+
+#include "backends/cpu/simd/targets.h"
+
+// This includes the present file again for each instruction set.
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/window.cpp"
+#include <hwy/foreach_target.h>
 
 #include "backends/cpu/simd/activation-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
+namespace {
 
 // A fold starts each sum with start(channel), takes in each tap with add(sum, x, weight(tap, channel)), and
 // ends with finish(sum, pixel).
@@ -131,18 +132,18 @@ void fold_row(const WindowRow& row, const Fold& fold) {
   if (!done) fold_windows<AnyWindow>(row, fold);
 }
 
-inline void depthwise(const WindowRow& row, Source weights, const float* bias) {
+void depthwise(const WindowRow& row, Source weights, const float* bias) {
   fold_row<FixedWindow<3, 1>, FixedWindow<3, 2>, FixedWindow<5, 1>>(row, WeightedSum{weights, bias});
 }
-inline void max_pool(const WindowRow& row) {
+void max_pool(const WindowRow& row) {
   fold_row<FixedWindow<2, 2>, FixedWindow<3, 2>, FixedWindow<5, 1>>(row, Maximum());
 }
-inline void average_pool(const WindowRow& row, float counted_rows, const float* counted_columns) {
+void average_pool(const WindowRow& row, float counted_rows, const float* counted_columns) {
   fold_row(row, Average{counted_rows, counted_columns});
 }
 
-inline void resize_row(BlockSize size, Source image, int64_t width, const ResizeTaps& vertical, int64_t row,
-                       const ResizeTaps& horizontal, Destination output) {
+void resize_row(BlockSize size, Source image, int64_t width, const ResizeTaps& vertical, int64_t row,
+                const ResizeTaps& horizontal, Destination output) {
   for (int64_t pixel = 0; pixel < size.rows; ++pixel) {
     float* result = output.at(pixel);
     if (vertical.count * horizontal.count == 1) {
@@ -166,7 +167,12 @@ inline void resize_row(BlockSize size, Source image, int64_t width, const Resize
   }
 }
 
+constexpr WindowLoops kLoops = {depthwise, max_pool, average_pool, resize_row};
+
+}  // namespace
 }  // namespace kiln::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
+#if HWY_ONCE
+const kiln::cpu::WindowLoops& kiln::cpu::select_window_loops() { return KILN_SELECT(kLoops); }
 #endif

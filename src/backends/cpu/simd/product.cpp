@@ -1,15 +1,19 @@
-// The matrix product under every dense convolution.
-#if defined(KILN_SIMD_PRODUCT_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef KILN_SIMD_PRODUCT_INL_H
-#undef KILN_SIMD_PRODUCT_INL_H
-#else
-#define KILN_SIMD_PRODUCT_INL_H
-#endif
+#include "backends/cpu/simd/product.h"
+
+#include <array>
+#include <utility>
+
+#include "backends/cpu/simd/targets.h"
+
+// This includes the present file again for each instruction set.
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/product.cpp"
+#include <hwy/foreach_target.h>
 
 #include "backends/cpu/simd/activation-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
+namespace {
 
 /// A tile's sums, one row of weights and one element of A must fit the registers: 32, or else 16.
 constexpr int kPanelVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
@@ -173,7 +177,7 @@ constexpr auto tile_functions(std::integer_sequence<int, kIndex...>) {
   return std::array{&multiply_tiles<kIndex / kPanelVectors + 1, kIndex % kPanelVectors + 1>...};
 }
 
-inline void multiply(const Product& product) {
+void multiply(const Product& product) {
   static constexpr auto kFunctions =
       tile_functions(std::make_integer_sequence<int, kTileRows * kPanelVectors>());
   const Rows& left = product.rows;
@@ -191,7 +195,12 @@ inline void multiply(const Product& product) {
   Finisher(product.results.epilogue).after_storing({left.count, product.columns}, product.results);
 }
 
+constexpr ProductLoops kLoops = {kPanelVectors * kLanes, multiply};
+
+}  // namespace
 }  // namespace kiln::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
+#if HWY_ONCE
+const kiln::cpu::ProductLoops& kiln::cpu::select_product_loops() { return KILN_SELECT(kLoops); }
 #endif
