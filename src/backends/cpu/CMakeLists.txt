@@ -8,6 +8,7 @@ set(loops
 kiln_add_module(cpu
   SOURCES
     backend.cpp block_loop.cpp conv_layer.cpp convolution.cpp elementwise.cpp gathering.cpp instruction_set.cpp
+    first_layer.cpp
     matrix.cpp ordering.cpp packed_filters.cpp padding.cpp reduction.cpp reference.cpp sampling.cpp
     suppression.cpp transposed.cpp window.cpp winograd.cpp
     ${loops}

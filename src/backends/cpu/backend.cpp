@@ -166,6 +166,7 @@ class CpuBackend final : public Backend {
  public:
   CpuBackend() {
     add_convolution_tactics(tactics_);
+    add_first_layer_tactics(tactics_);
     add_winograd_tactics(tactics_);
     add_transposed_tactics(tactics_);
     add_window_tactics(tactics_);

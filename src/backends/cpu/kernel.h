@@ -112,6 +112,7 @@ inline double streaming_microseconds(const Step& step) {
 // Each is in the file of that name.
 void add_convolution_tactics(Tactics& table);
 void add_elementwise_tactics(Tactics& table);
+void add_first_layer_tactics(Tactics& table);
 void add_gathering_tactics(Tactics& table);
 void add_matrix_tactics(Tactics& table);
 void add_ordering_tactics(Tactics& table);
