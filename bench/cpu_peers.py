@@ -1,111 +1,129 @@
-"""The CPU runtimes that kiln is measured against, and how they are timed."""
+#!/usr/bin/env python3
+"""Time one of the CPU runtimes that kiln is measured against, and print its median as JSON.
 
+This is a program of its own, so that the peer's threads end with it and its memory holds nothing
+but NumPy, the peer and the inputs. Without a model it only imports the peer.
+"""
+
+import argparse
+import json
 import os
 import statistics
 import sys
 import time
 from collections.abc import Callable
-from importlib import metadata
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
-import onnx
 
+Feed = dict[str, np.ndarray]
 Inference = Callable[[], object]
 
 
 class Peer(NamedTuple):
     name: str
     module: str
-    load: Callable[[Path, np.ndarray, int], Inference]
-    precisions: tuple[str, ...] = ("fp32", "int8")
+    load: Callable[[ModuleType, Path, Feed, int], Inference]
 
     def is_installed(self) -> bool:
         return find_spec(self.module) is not None
 
-    def version(self) -> str:
-        return metadata.version(metadata.packages_distributions()[self.module][0])
+    def imported(self) -> ModuleType:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        # OpenVINO reports its use over the network unless this module fails to import.
+        sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+        return import_module(self.module)
 
 
-def load_onnxruntime(model: Path, x: np.ndarray, threads: int) -> Inference:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
+def _load_onnxruntime(onnxruntime: ModuleType, model: Path, feed: Feed, threads: int) -> Inference:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    feed = {session.get_inputs()[0].name: x}
-    return lambda: session.run(None, feed)
+    # Bound once, as kiln's are, the tensors cost a run no conversion and no allocation.
+    binding = session.io_binding()
+    for name, x in feed.items():
+        binding.bind_cpu_input(name, x)
+    for output in session.get_outputs():
+        binding.bind_output(output.name)
+    return lambda: session.run_with_iobinding(binding)
 
 
-def load_openvino(model: Path, x: np.ndarray, threads: int) -> Inference:
-    # OpenVINO reports its use over the network unless this module fails to import.
-    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-    import openvino
-
-    core = openvino.Core()
-    network = core.read_model(model)
-    network.reshape(list(x.shape))
+def _load_openvino(openvino: ModuleType, model: Path, feed: Feed, threads: int) -> Inference:
     config = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
         "INFERENCE_PRECISION_HINT": "f32",
     }
-    request = core.compile_model(network, "CPU", config).create_infer_request()
-    return lambda: request.infer([x], share_inputs=True, share_outputs=True)
+    request = openvino.Core().compile_model(model, "CPU", config).create_infer_request()
+    for name, x in feed.items():
+        request.set_tensor(name, openvino.Tensor(x, shared_memory=True))
+    return lambda: request.infer(share_outputs=True)
 
 
-def load_opencv(model: Path, x: np.ndarray, threads: int) -> Inference:
-    import cv2
-
+def _load_opencv(cv2: ModuleType, model: Path, feed: Feed, threads: int) -> Inference:
     cv2.setNumThreads(threads)
     network = cv2.dnn.readNetFromONNX(str(model))
     names = network.getUnconnectedOutLayersNames()
-    return lambda: (network.setInput(x), network.forward(names))
+
+    def infer() -> object:
+        for name, x in feed.items():
+            network.setInput(x, name)
+        return network.forward(names)
+
+    return infer
 
 
-ONNX_RUNTIME = Peer("ONNX Runtime", "onnxruntime", load_onnxruntime)
-PEERS = [
-    ONNX_RUNTIME,
-    Peer("OpenVINO", "openvino", load_openvino),
-    Peer("OpenCV", "cv2", load_opencv, ("fp32",)),
-]
+ONNX_RUNTIME = Peer("ONNX Runtime", "onnxruntime", _load_onnxruntime)
+PEERS = {
+    "onnxruntime": ONNX_RUNTIME,
+    "openvino": Peer("OpenVINO", "openvino", _load_openvino),
+    "opencv": Peer("OpenCV", "cv2", _load_opencv),
+}
 
 
-def quantize(model: Path, samples: list[np.ndarray]) -> Path:
-    """Write ONNX Runtime's fastest INT8 form of `model` beside it: QDQ, per-channel, U8S8.
+def median_ms(infer: Inference, seconds: float) -> float:
+    """Return the median wall time of one inference, after a warm-up like `kiln bench`'s."""
 
-    Without VNNI its sums may saturate.
-    """
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    from onnxruntime import quantization
+    def times(duration: float, fewest: int) -> list[float]:
+        found: list[float] = []
+        until = time.perf_counter() + duration
+        while len(found) < fewest or time.perf_counter() < until:
+            start = time.perf_counter()
+            infer()
+            found.append(time.perf_counter() - start)
+        return found
 
-    name = onnx.load(model).graph.input[0].name
-    feeds = ({name: sample} for sample in samples)
-    quantized = model.with_suffix(".int8.onnx")
-    quantization.quantize_static(
-        model,
-        quantized,
-        SimpleNamespace(get_next=lambda: next(feeds, None)),
-        quant_format=quantization.QuantFormat.QDQ,
-        per_channel=True,
-        activation_type=quantization.QuantType.QUInt8,
-        weight_type=quantization.QuantType.QInt8,
+    times(seconds / 10, 2)
+    return statistics.median(times(seconds * 9 / 10, 3)) * 1e3
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("peer", choices=PEERS)
+    parser.add_argument("model", type=Path, nargs="?", help="an ONNX file with fixed shapes")
+    parser.add_argument(
+        "--input", nargs=2, action="append", default=[], metavar=("NAME", "X.npy"), dest="inputs"
     )
-    return quantized
+    parser.add_argument("--threads", type=int, default=2, help="default: 2")
+    parser.add_argument("--seconds", type=float, default=1, help="default: 1")
+    arguments = parser.parse_args()
+
+    # Some peers print warnings, which must not mix with the result.
+    with os.fdopen(os.dup(sys.stdout.fileno()), "w") as results:
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        peer = PEERS[arguments.peer]
+        module = peer.imported()
+        result: dict[str, object] = {"version": module.__version__.partition("-")[0]}
+        if arguments.model:
+            feed = {name: np.load(file) for name, file in arguments.inputs}
+            infer = peer.load(module, arguments.model, feed, arguments.threads)
+            result["median_ms"] = median_ms(infer, arguments.seconds)
+        json.dump(result, results)
 
 
-def median_ms(infer: Inference, seconds: float = 2.0) -> float:
-    """Return the median wall time of one inference, after a warm-up."""
-    for _ in range(2):
-        infer()
-    times: list[float] = []
-    until = time.perf_counter() + seconds
-    while len(times) < 3 or time.perf_counter() < until:
-        start = time.perf_counter()
-        infer()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1e3
+if __name__ == "__main__":
+    main()

@@ -33,8 +33,15 @@ class Row:
         return 1000 * self.batch / self.times[KILN] if KILN in self.times else None
 
 
-def _cell(number: float | None, template: str, otherwise: str = "") -> str:
+def cell(number: float | None, template: str, otherwise: str = "") -> str:
     return otherwise if number is None else template.format(number)
+
+
+def markdown_table(columns: dict[str, list[str]]) -> list[str]:
+    """Return its lines. All columns but the first are aligned to the right."""
+    table = [list(columns), ["---", *["---:"] * (len(columns) - 1)]]
+    table += map(list, zip(*columns.values(), strict=True))
+    return [f"| {' | '.join(cells)} |" for cells in table]
 
 
 @dataclass
@@ -66,22 +73,19 @@ class Report:
         rows = self.rows
         columns = {"Case": [row.case for row in rows]}
         for name in [KILN, *self.variants, *self.peers]:
-            columns[f"{name} (ms)"] = [_cell(row.times.get(name), "{:.3f}", "none") for row in rows]
+            columns[f"{name} (ms)"] = [cell(row.times.get(name), "{:.3f}", "none") for row in rows]
         if any(row.batch > 1 for row in rows):
-            columns["Images/s"] = [_cell(row.images_per_second(), "{:,.0f}") for row in rows]
+            columns["Images/s"] = [cell(row.images_per_second(), "{:,.0f}") for row in rows]
         for name in [KILN, *self.variants] if self.rivals else []:
             heading = "Speed-up" if name == KILN else f"Speed-up, {name}"
-            columns[heading] = [_cell(row.speed_up(self.rivals, name), "{:.2f}x") for row in rows]
+            columns[heading] = [cell(row.speed_up(self.rivals, name), "{:.2f}x") for row in rows]
         if TUNED in self.variants:
             gains = [row.speed_up([KILN], TUNED) for row in rows]
-            columns["Untuned over tuned"] = [_cell(gain, "{:.3f}") for gain in gains]
+            columns["Untuned over tuned"] = [cell(gain, "{:.3f}") for gain in gains]
         return columns
 
     def markdown(self) -> str:
-        columns = self.columns()
-        table = [list(columns), ["---", *["---:"] * (len(columns) - 1)]]
-        table += map(list, zip(*columns.values(), strict=True))
-        lines = [self.setup, "", *(f"| {' | '.join(cells)} |" for cells in table)]
+        lines = [self.setup, "", *markdown_table(self.columns())]
         if self.rivals:
             rival = " and ".join(self.rivals)
             rival = f"the best of {rival}" if len(self.rivals) > 1 else rival
