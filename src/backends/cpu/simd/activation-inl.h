@@ -33,28 +33,54 @@ HWY_INLINE Vector polynomial(Vector x, const float (&coefficients)[kCount]) {
   return sum;
 }
 
-/// Within 3e-7 of the true value, and zero below 2e-38. Highway's Exp takes twice as long and turns NaN into
+/// Adding this rounds to a whole number n, and leaves the biased exponent of 2^n in the low bits.
+constexpr float kRounder = 0x1.8p23F + 127;
+
+/// The 2^n of such a sum: zero if n is -127, and infinite if it is 128.
+HWY_INLINE Vector power_of_two(Vector rounded) {
+  return hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), rounded)));
+}
+
+/// x + sign * n ln 2, for a whole n.
+HWY_INLINE Vector add_ln2s(Vector x, Vector n, float sign) {
+  if (HWY_NATIVE_FMA) return hn::MulAdd(n, splat(sign * std::numbers::ln2_v<float>), x);
+  // In two parts, the first so short that its product with n is exact.
+  constexpr float kHigh = 0x1.63p-1F;
+  constexpr float kLow = std::numbers::ln2 - kHigh;
+  return hn::MulAdd(n, splat(sign * kLow), hn::MulAdd(n, splat(sign * kHigh), x));
+}
+
+// The coefficients below are fitted for the least largest error over the range that they are used on.
+
+/// Within 5e-7 of the true value, and zero below 2e-38. Highway's Exp takes twice as long and turns NaN into
 /// 0.
 HWY_INLINE Vector exponential(Vector x) {
   // exp(x) = 2^(n - 1) * 2 exp(r), where x = n ln 2 + r. The clamp keeps n - 1 within a float's exponents.
   x = clamp(x, -87.3F, 89.5F);
-  // Adding 1.5 * 2^23 rounds to a whole number, and leaves the biased exponent of 2^(n - 1) in the low bits.
-  const Vector rounder = splat(0x1.8p23F + 126);
-  const Vector rounded = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), rounder);
-  const Vector n = hn::Sub(rounded, rounder);
-  // ln 2 in two parts, the first so short that its product with n is exact.
-  constexpr float kLn2High = 0x1.63p-1F;
-  constexpr float kLn2Low = std::numbers::ln2 - kLn2High;
-  const Vector r = hn::NegMulAdd(n, splat(kLn2Low), hn::NegMulAdd(n, splat(kLn2High), x));
-
-  const Vector series = polynomial(r, {2.F / 720, 2.F / 120, 2.F / 24, 2.F / 6, 1, 2, 2});
-  const auto power = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), rounded));
-  return hn::Mul(series, hn::BitCast(Floats(), power));
+  const Vector rounded = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), splat(kRounder - 1));
+  const Vector r = add_ln2s(x, hn::Sub(rounded, splat(kRounder - 1)), -1);
+  const Vector series =
+      polynomial(r, {0.0165805873F, 0.0837962404F, 0.333352745F, 0.999982953F, 1.9999994F, 2});
+  return hn::Mul(series, power_of_two(rounded));
 }
 
-/// numerator * sigmoid(x)
-HWY_INLINE Vector times_sigmoid(Vector numerator, Vector x) {
-  return hn::Div(numerator, hn::Add(splat(1), exponential(hn::Neg(x))));
+/// Within 1e-6 of the true value.
+HWY_INLINE Vector sigmoid(Vector x) {
+  // exp(-x) = 2^n / exp(r), where r = x + n ln 2. As a ratio, exp(r) needs few terms and no second division.
+  x = clamp(x, -88.7F, 88);
+  const Vector rounded = hn::MulAdd(x, splat(-std::numbers::log2e_v<float>), splat(kRounder));
+  const Vector r = add_ln2s(x, hn::Sub(rounded, splat(kRounder)), 1);
+  const Vector even = hn::MulAdd(r, r, splat(12.0300493F));
+  const Vector slope = splat(6.01498747F);
+  const Vector numerator = hn::MulAdd(r, slope, even);
+  const Vector denominator = hn::NegMulAdd(r, slope, even);
+  return hn::Div(numerator, hn::MulAdd(denominator, power_of_two(rounded), numerator));
+}
+
+HWY_INLINE Vector silu(Vector x) { return hn::Mul(x, sigmoid(x)); }
+
+HWY_INLINE Vector hard_swish(Vector x) {
+  return hn::Mul(x, clamp(hn::MulAdd(x, splat(1.F / 6), splat(0.5F)), 0, 1));
 }
 
 HWY_INLINE Vector mish(Vector x) {
@@ -66,9 +92,9 @@ HWY_INLINE Vector mish(Vector x) {
 
 HWY_INLINE Vector hyperbolic_tangent(Vector x) {
   // Near zero the subtraction cancels, and Taylor's series is better.
-  const Vector far = hn::Sub(times_sigmoid(splat(2), hn::Add(x, x)), splat(1));
-  const Vector series = polynomial(hn::Mul(x, x), {2.F / 15, -1.F / 3, 1});
-  return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(0.125F)), hn::Mul(x, series), far);
+  const Vector far = hn::Sub(splat(1), hn::Div(splat(2), hn::Add(splat(1), exponential(hn::Add(x, x)))));
+  const Vector series = polynomial(hn::Mul(x, x), {-17.F / 315, 2.F / 15, -1.F / 3, 1});
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(0.25F)), hn::Mul(x, series), far);
 }
 
 /// Highway's takes only numbers that are positive and finite.
@@ -104,10 +130,18 @@ HWY_INLINE Vector error_function(Vector x) {
   return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(0.25F)), near, far);
 }
 
+/// Within 2e-7 of the true value, before the last rounding.
 HWY_INLINE Vector gelu(Vector x) {
-  const Vector tail =
-      hn::Mul(splat(0.5F), erfc_of_magnitude(hn::Mul(x, splat(std::numbers::sqrt2_v<float> / 2))));
-  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail)));
+  // gelu(x) = max(x, 0) - |x| q, where q is the normal distribution's tail beyond |x|. Its logarithm is
+  // smooth.
+  const Vector magnitude = hn::Min(splat(13), hn::Abs(x));
+  const Vector exponent = polynomial(magnitude, {2.87198618e-5F, -7.29612191e-4F, 7.94518366e-3F,
+                                                 -0.0531919077F, -0.458945423F, -1.15114033F, -1});
+  const Vector rounded = hn::Add(exponent, splat(kRounder));
+  const Vector fraction = hn::Sub(exponent, hn::Sub(rounded, splat(kRounder)));
+  const Vector series =
+      polynomial(fraction, {1.32647424e-3F, 9.67151765e-3F, 0.0555073358F, 0.240222424F, 0.693147004F, 1});
+  return hn::NegMulAdd(hn::Mul(magnitude, power_of_two(rounded)), series, hn::Max(splat(0), x));
 }
 
 // These two are in activation.cpp.
@@ -122,20 +156,28 @@ constexpr bool is_rectifier(const Activation& activation) {
   return function == kIdentity || function == kRelu || function == kClip || function == kLeakyRelu;
 }
 
+/// The same for a whole epilogue, whose first activation may also be a hard swish.
+constexpr bool fits_registers(const Epilogue& epilogue) {
+  return (is_rectifier(epilogue.activation) || epilogue.activation.function == UnaryFunction::kHardSwish) &&
+         is_rectifier(epilogue.after_skip);
+}
+
 /// Applies an epilogue in two parts: to vectors on their way to memory if that is cheap, else to what was
 /// stored.
 class Finisher {
  public:
   explicit HWY_INLINE Finisher(const Epilogue* epilogue)
-      : early_(epilogue != nullptr && is_rectifier(epilogue->activation) && is_rectifier(epilogue->after_skip)
-                   ? epilogue
-                   : nullptr) {}
+      : early_(epilogue != nullptr && fits_registers(*epilogue) ? epilogue : nullptr) {}
 
   /// read_skip(i) gives what is added to sums[i].
   template <int kCount, class ReadSkip>
   HWY_INLINE void before_storing(Vector (&sums)[kCount], bool has_skip, const ReadSkip& read_skip) const {
     if (early_ == nullptr) return;
     rectify(early_->activation, sums);
+    if (early_->activation.function == UnaryFunction::kHardSwish) {
+      KILN_UNROLL
+      for (Vector& sum : sums) sum = hard_swish(sum);
+    }
     if (!has_skip) return;
     KILN_UNROLL
     for (int i = 0; i < kCount; ++i) sums[i] = hn::Add(sums[i], read_skip(i));

@@ -33,10 +33,10 @@ void unary(const Activation& activation, BlockSize size, Source input, Destinati
     KILN_ACTIVATION(kRelu, hn::Max(splat(0), x));
     KILN_ACTIVATION(kLeakyRelu, leaky_relu(x, splat(alpha)));
     KILN_ACTIVATION(kClip, clamp(x, alpha, beta));
-    KILN_ACTIVATION(kSigmoid, times_sigmoid(splat(1), x));
+    KILN_ACTIVATION(kSigmoid, sigmoid(x));
     KILN_ACTIVATION(kHardSigmoid, clamp(hn::MulAdd(x, splat(alpha), splat(beta)), 0, 1));
-    KILN_ACTIVATION(kHardSwish, hn::Mul(x, clamp(hn::MulAdd(x, splat(1.F / 6), splat(0.5F)), 0, 1)));
-    KILN_ACTIVATION(kSilu, times_sigmoid(x, x));
+    KILN_ACTIVATION(kHardSwish, hard_swish(x));
+    KILN_ACTIVATION(kSilu, silu(x));
     KILN_ACTIVATION(kMish, mish(x));
     KILN_ACTIVATION(kTanh, hyperbolic_tangent(x));
     KILN_ACTIVATION(kSoftplus, softplus(x));
@@ -62,10 +62,18 @@ void unary(const Activation& activation, BlockSize size, Source input, Destinati
 
 void finish_in_place(BlockSize size, const Results& results) {
   const auto& [output, epilogue, skip] = results;
-  if (!epilogue->activation.is_identity()) unary(epilogue->activation, size, output, output);
-  if (skip.data == nullptr) return;
-  map(
-      size, output, [](Vector a, Vector b) KILN_SIMD_LAMBDA { return hn::Add(a, b); }, Source(output), skip);
+  const auto add_skip_to = [&](const auto& activate) KILN_SIMD_LAMBDA {
+    map(
+        size, results.output, [&](Vector x, Vector y) KILN_SIMD_LAMBDA { return hn::Add(activate(x), y); },
+        Source(results.output), results.skip);
+  };
+  if (skip.data != nullptr && epilogue->activation.function == UnaryFunction::kSilu) {
+    add_skip_to([](Vector x) KILN_SIMD_LAMBDA { return silu(x); });
+  } else {
+    if (!epilogue->activation.is_identity()) unary(epilogue->activation, size, output, output);
+    if (skip.data == nullptr) return;
+    add_skip_to([](Vector x) KILN_SIMD_LAMBDA { return x; });
+  }
   if (!epilogue->after_skip.is_identity()) unary(epilogue->after_skip, size, output, output);
 }
 

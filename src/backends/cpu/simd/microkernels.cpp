@@ -9,6 +9,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/simd/activation-inl.h"
+#include "backends/cpu/simd/copy-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
@@ -59,59 +60,6 @@ void binary(BinaryFunction function, BlockSize size, Source left, Source right, 
     default: KILN_CHECK(false);
   }
 #undef KILN_BINARY
-}
-
-void copy_elements(BlockSize size, Source x, Destination y) {
-  for (int64_t column = 0; column < size.columns; ++column) {
-    for (int64_t row = 0; row < size.rows; ++row) *y.at(row, column) = *x.at(row, column);
-  }
-}
-
-/// Copies a strip of rows from dense columns to dense rows, and returns how many rows that was.
-HWY_INLINE int64_t transpose_strip([[maybe_unused]] BlockSize size, [[maybe_unused]] Source x,
-                                   [[maybe_unused]] Destination y) {
-#if HWY_TARGET != HWY_SCALAR
-  if (size.columns == 3 && y.pitch == 3 && size.rows >= kLanes) {
-    hn::StoreInterleaved3(load(x.at(0, 0)), load(x.at(0, 1)), load(x.at(0, 2)), Floats(), y.data);
-    return kLanes;
-  }
-  if (size.columns == 2 && y.pitch == 2 && size.rows >= kLanes) {
-    hn::StoreInterleaved2(load(x.at(0, 0)), load(x.at(0, 1)), Floats(), y.data);
-    return kLanes;
-  }
-  if (size.rows >= 4) {
-    const hn::FixedTag<float, 4> quad;
-    int64_t column = 0;
-    for (; column + 4 <= size.columns; column += 4) {
-      const auto a = hn::LoadU(quad, x.at(0, column));
-      const auto b = hn::LoadU(quad, x.at(0, column + 1));
-      const auto c = hn::LoadU(quad, x.at(0, column + 2));
-      const auto d = hn::LoadU(quad, x.at(0, column + 3));
-      const auto ac_low = hn::InterleaveLower(quad, a, c);
-      const auto bd_low = hn::InterleaveLower(quad, b, d);
-      const auto ac_high = hn::InterleaveUpper(quad, a, c);
-      const auto bd_high = hn::InterleaveUpper(quad, b, d);
-      hn::StoreU(hn::InterleaveLower(quad, ac_low, bd_low), quad, y.at(0) + column);
-      hn::StoreU(hn::InterleaveUpper(quad, ac_low, bd_low), quad, y.at(1) + column);
-      hn::StoreU(hn::InterleaveLower(quad, ac_high, bd_high), quad, y.at(2) + column);
-      hn::StoreU(hn::InterleaveUpper(quad, ac_high, bd_high), quad, y.at(3) + column);
-    }
-    if (column < size.columns)
-      copy_elements({4, size.columns - column}, x.from(0, column), y.from(0, column));
-    return 4;
-  }
-#endif
-  copy_elements({1, size.columns}, x, y);
-  return 1;
-}
-
-void copy(BlockSize size, Source x, Destination y) {
-  // A lone column is better taken as a row.
-  if (size.columns == 1 && size.rows > 1) return copy({1, size.rows}, x.transposed(), y.transposed());
-  if (y.stride == 1 && (x.stride == 1 || x.stride == 0)) return unary(Activation(), size, x, y);
-  if (y.stride != 1 || x.pitch != 1) return copy_elements(size, x, y);
-  for (int64_t row = 0; row < size.rows;)
-    row += transpose_strip({size.rows - row, size.columns}, x.from(row), y.from(row));
 }
 
 constexpr Microkernels kLoops = {

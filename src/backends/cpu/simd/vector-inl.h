@@ -84,14 +84,26 @@ HWY_INLINE void for_each_vector(int64_t length, const Visit& visit) {
   if (first < length) visit(first, length - first);
 }
 
-/// y = function(x...), element by element.
+/// y = function(x...), element by element. A source may be y itself.
 template <class Function, class... Sources>
 HWY_INLINE void map(BlockSize size, Destination y, const Function& function, Sources... x) {
-  const bool dense = y.stride == 1 && ((x.stride == 1) && ...);
-  const int64_t whole = dense ? size.columns / kLanes * kLanes : 0;
-  for (int64_t row = 0; row < size.rows; ++row) {
-    for (int64_t i = 0; i < whole; i += kLanes) store(function(load(x.at(row) + i)...), y.at(row) + i);
-    for (int64_t i = whole; i < size.columns; i += kLanes) {
+  const auto has_no_gaps = [&](Source operand) { return operand.pitch == size.columns * operand.stride; };
+  if (has_no_gaps(y) && (has_no_gaps(x) && ...)) size = {1, size.rows * size.columns};
+  const auto read = [](Source operand, int64_t row, int64_t column) KILN_SIMD_LAMBDA {
+    return operand.stride == 0 ? splat(*operand.at(row)) : load(operand.at(row) + column);
+  };
+  const bool is_dense = y.stride == 1 && ((x.stride == 1 || x.stride == 0) && ...);
+  const int64_t in_pairs = is_dense ? size.columns / (2 * kLanes) * (2 * kLanes) : 0;
+  for (int64_t row = 0; row < size.rows && in_pairs > 0; ++row) {
+    for (int64_t i = 0; i < in_pairs; i += 2 * kLanes) {
+      const Vector first = function(read(x, row, i)...);
+      const Vector second = function(read(x, row, i + kLanes)...);
+      store(first, y.at(row) + i);
+      store(second, y.at(row) + i + kLanes);
+    }
+  }
+  for (int64_t row = 0; row < size.rows && in_pairs < size.columns; ++row) {
+    for (int64_t i = in_pairs; i < size.columns; i += kLanes) {
       const int64_t count = std::min(kLanes, size.columns - i);
       store(function(load(x.at(row, i), count, x.stride)...), y.at(row, i), count, y.stride);
     }
