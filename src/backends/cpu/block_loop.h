@@ -4,12 +4,16 @@
 #include <array>
 
 #include "backends/cpu/kernel.h"
+#include "backends/cpu/partition.h"
+#include "base/limits.h"
 
 namespace kiln::cpu {
 
 class BlockLoop {
  public:
-  static constexpr size_t kMostOperands = 4;
+  static constexpr size_t kMostOperands = 6;
+  /// No block is larger, unless over_rows() needs that for one row, or for a cache line of them.
+  static constexpr int64_t kMostElements = int64_t{128} * 128;
 
   /// The same rows and columns of each operand.
   class Block {
@@ -20,6 +24,8 @@ class BlockLoop {
       const Place& place = places_[index];
       return {static_cast<T*>(place.buffer) + place.offset, place.pitch, place.stride};
     }
+    /// That of the thread which has the block.
+    float* scratch() const { return scratch_; }
 
    private:
     friend BlockLoop;
@@ -31,6 +37,7 @@ class BlockLoop {
     };
     BlockSize size_;
     std::array<Place, kMostOperands> places_;
+    float* scratch_;
   };
 
   /// Visits every element of the first operand, which is the output, and of the others, broadcast to it.
@@ -40,31 +47,77 @@ class BlockLoop {
   /// Gives blocks of whole rows. The operands have one shape, and a row runs along their last axis.
   static BlockLoop over_rows(const std::vector<Layout>& operands);
 
-  /// Calls body(block) on the run's threads.
+  /// Calls body(block) on the run's threads, or on this one if there is little to do.
   template <class Body>
   void for_each(const Run& run, const Body& body) const {
-    const Grid grid = grid_at(run.batch);
-    run.for_each(ceil_div(grid.blocks, grid.blocks_per_task), [&](int64_t task, float* /*scratch*/) {
-      const int64_t end = std::min(grid.blocks, (task + 1) * grid.blocks_per_task);
-      for (int64_t index = task * grid.blocks_per_task; index < end; ++index) body(block(run, grid, index));
+    const Grid grid(*this, run);
+    run.for_each(grid.tasks.pieces, [&](int64_t task, float* scratch) {
+      const Range blocks = grid.tasks[task];
+      Cursor cursor(grid, blocks.first, scratch);
+      for (int64_t i = 0; i < blocks.count; ++i, cursor.advance()) body(cursor.block);
     });
   }
 
  private:
-  struct Grid {
-    BlockSize block_size;
-    int64_t blocks;
-    int64_t blocks_per_task;
+  enum class Cut {
+    kAlongMemory,  ///< All operands run along the columns.
+    kSquares,      ///< An input runs along the rows.
+    kWholeRows,
   };
 
-  /// The last two axes of the operands are the rows and columns.
-  BlockLoop(std::vector<Layout> operands, int64_t most_columns);
+  /// An axis that is cut into more than one piece.
+  struct Level {
+    int64_t pieces;
+    /// From a piece to the next, in each operand.
+    std::array<int64_t, kMostOperands> jumps;
+    /// Null unless the axis is the blocks' rows or their columns.
+    int64_t BlockSize::*side;
+    int64_t last_piece;
+  };
 
-  Grid grid_at(int64_t batch) const;
-  Block block(const Run& run, const Grid& grid, int64_t index) const;
+  /// The blocks at one batch size.
+  struct Grid {
+    Grid(const BlockLoop& loop, const Run& run);
+
+    Block first = {};
+    /// Innermost first.
+    std::array<Level, kMaxRank + 1> levels;
+    size_t depth = 0;
+    Partition tasks;
+  };
+
+  /// Goes from block to block without dividing.
+  struct Cursor {
+    Cursor(const Grid& grid, int64_t index, float* scratch);
+
+    void advance() {
+      for (size_t level = 0; level < grid.depth; ++level) {
+        if (position[level] + 1 < grid.levels[level].pieces) return move(level, 1);
+        move(level, -position[level]);
+      }
+    }
+
+    void move(size_t level, int64_t distance) {
+      const auto& [pieces, jumps, side, last_piece] = grid.levels[level];
+      position[level] += distance;
+      for (size_t i = 0; i < kMostOperands; ++i) block.places_[i].offset += distance * jumps[i];
+      if (side != nullptr)
+        block.size_.*side = position[level] + 1 == pieces ? last_piece : grid.first.size_.*side;
+    }
+
+    const Grid& grid;
+    Block block;
+    std::array<int64_t, kMaxRank + 1> position = {};
+  };
+
+  /// The last axis of the operands is the columns. Blocks follow each other in the order of the axes.
+  BlockLoop(std::vector<Layout> operands, size_t row_axis, Cut cut);
+
+  BlockSize block_size(BlockSize whole) const;
 
   std::vector<Layout> operands_;
-  int64_t most_columns_;
+  size_t row_axis_;
+  Cut cut_;
 };
 
 }  // namespace kiln::cpu

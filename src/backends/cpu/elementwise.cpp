@@ -6,47 +6,68 @@ namespace {
 
 using Block = BlockLoop::Block;
 
-bool is_all_floats(const Step& step) {
-  return is_float(step.outputs[0].type) && std::ranges::all_of(step.inputs, is_float, &Operand::type);
+bool is_float_arithmetic(const Step& step) {
+  return (step.op.as<Unary>() != nullptr || step.op.as<Binary>() != nullptr) &&
+         is_float(step.outputs[0].type) && std::ranges::all_of(step.inputs, is_float, &Operand::type);
 }
 
-Offer floats_offer(const Step& step) {
-  return {streaming_microseconds(step), std::vector(step.inputs.size(), kAnyFloats), kAnyFloats};
-}
-
-/// Runs compute(op, simd, block) on each block.
-template <class Operator, void (*kCompute)(const Operator&, const Microkernels&, const Block&)>
-class FloatKernel final : public Kernel {
+/// A Unary, a Binary, or a chain of them. Each part works on the output's block while it is in the L1 cache.
+class ArithmeticKernel final : public Kernel {
  public:
   static std::optional<Offer> offer(const Step& step) {
-    if (step.op.as<Operator>() == nullptr || !is_all_floats(step)) return std::nullopt;
-    return floats_offer(step);
+    for (const Step& part : step.all_parts()) {
+      if (!is_float_arithmetic(part) || part.outputs[0].shape != step.outputs[0].shape) return std::nullopt;
+    }
+    // The parts of a chain after the first find their data in the cache.
+    double microseconds = streaming_microseconds(step.all_parts()[0]);
+    for (const Step& part : step.all_parts().subspan(1)) microseconds += streaming_microseconds(part) / 2;
+    return Offer{microseconds, std::vector(step.inputs.size(), kAnyFloats), kAnyFloats};
   }
 
-  explicit FloatKernel(const Step& step)
-      : op_(*step.op.as<Operator>()), loop_(BlockLoop::over_elements(step)) {}
+  explicit ArithmeticKernel(const Step& step) : step_(step), loop_(BlockLoop::over_elements(step)) {}
+
+  Footprint footprint() const override { return {.scratch = BlockLoop::kMostElements}; }
 
   void run(const Run& run) const override {
-    loop_.for_each(run, [&](const Block& block) { kCompute(op_, simd(), block); });
+    loop_.for_each(run, [&](const Block& block) { compute(block); });
   }
 
  private:
-  const Operator& op_;
+  void compute(const Block& block) const {
+    const BlockSize size = block.size();
+    const Destination y = block.operand(0);
+    const Destination spare = {block.scratch(), size.columns};
+    const std::span<const Step> parts = step_.all_parts();
+    size_t next_operand = 1;
+    for (size_t part = 0; part < parts.size(); ++part) {
+      const auto input = [&](size_t index) -> Source {
+        if (step_.is_link(part, index)) return y;
+        return as_vectors(size, block.operand(next_operand++), y, part == 0 && index == 0 ? y : spare);
+      };
+      if (const auto* unary = parts[part].op.as<Unary>()) {
+        simd().unary(unary->activation, size, input(0), y);
+      } else if (const auto* binary = parts[part].op.as<Binary>()) {
+        const Source left = input(0);
+        simd().binary(binary->function, size, left, input(1), y);
+        if (!binary->activation.is_identity()) simd().unary(binary->activation, size, y, y);
+      }
+    }
+  }
+
+  /// An input as it is if whole vectors of it line up with those of y; else its copy in `stage`.
+  Source as_vectors(BlockSize size, Source x, Destination y, Destination stage) const {
+    const bool runs_along_rows = x.stride == 0 || x.stride == 1;
+    // Rows that are shorter than a vector are best taken as one.
+    const bool splits_rows =
+        size.columns < simd().lanes && y.pitch == size.columns && x.pitch != size.columns * x.stride;
+    if (y.stride != 1 || (runs_along_rows && !splits_rows)) return x;
+    simd().copy(size, x, stage);
+    return stage;
+  }
+
+  const Step& step_;
   BlockLoop loop_;
 };
-
-void compute_unary(const Unary& op, const Microkernels& simd, const Block& block) {
-  simd.unary(op.activation, block.size(), block.operand(1), block.operand(0));
-}
-
-void compute_binary(const Binary& op, const Microkernels& simd, const Block& block) {
-  const Destination y = block.operand(0);
-  simd.binary(op.function, block.size(), block.operand(1), block.operand(2), y);
-  if (!op.activation.is_identity()) simd.unary(op.activation, block.size(), y, y);
-}
-
-using UnaryKernel = FloatKernel<Unary, compute_unary>;
-using BinaryKernel = FloatKernel<Binary, compute_binary>;
 
 /// y = function(inputs...) for each element. The types are those of the output and the inputs.
 template <class Result, class... Types, class Function, size_t... kIndices>
@@ -153,8 +174,18 @@ class CopyKernel final : public Kernel {
 }  // namespace
 
 void add_elementwise_tactics(Tactics& table) {
-  table.add({"unary", UnaryKernel::offer, make_kernel<UnaryKernel>});
-  table.add({"binary", BinaryKernel::offer, make_kernel<BinaryKernel>});
+  const auto add_arithmetic = [&](std::string name, Takes takes, const auto& accepts) {
+    const auto offer = [=](const Step& step) {
+      return accepts(step) ? ArithmeticKernel::offer(step) : std::nullopt;
+    };
+    table.add({std::move(name), offer, make_kernel<ArithmeticKernel>, takes});
+  };
+  add_arithmetic("unary", Takes::kUnquantized, [](const Step& step) { return step.inputs.size() == 1; });
+  add_arithmetic("binary", Takes::kUnquantized, [](const Step& step) { return step.inputs.size() == 2; });
+  for (size_t parts = 2; parts + 2 <= BlockLoop::kMostOperands; ++parts) {
+    add_arithmetic(fmt::format("elementwise{}", parts), Takes::kChains,
+                   [=](const Step& chain) { return chain.parts.size() == parts; });
+  }
   table.add({"mask", MaskKernel::offer, make_kernel<MaskKernel>});
   table.add({"copy", CopyKernel::offer, make_kernel<CopyKernel>});
 }

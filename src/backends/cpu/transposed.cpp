@@ -1,155 +1,326 @@
-// ConvTranspose. Output pixels a stride apart are reached by the same few taps, so each such phase of the
-// output is an ordinary convolution, and no work is spent on the zeros between the input's pixels.
+// ConvTranspose. The output is cut into cells as large as the stride. The pixels at one place in all cells
+// are a phase, and are reached by the same few taps. So a phase is an ordinary convolution, and no work is
+// spent on the zeros between the input's pixels. With few filters, all phases together are one.
+#include "backends/cpu/simd/transposed.h"
+
 #include "backends/cpu/packed_filters.h"
 #include "backends/cpu/pixels.h"
 
 namespace kiln::cpu {
 namespace {
 
-/// The taps along one axis that reach the outputs phase, phase + stride, and so on.
-Ints taps_of_phase(const WindowAxis& axis, int64_t phase) {
-  Ints taps;
-  for (int64_t tap = 0; tap < axis.kernel; ++tap) {
-    if ((phase - axis.position(0, tap)) % axis.stride == 0) taps.push_back(tap);
-  }
-  return taps;
+// Here a WindowAxis is that of the convolution that is transposed, so its `input` is the output.
+
+/// The cells along an axis whose pixel of this phase is inside the output.
+Range cells_of(const WindowAxis& axis, int64_t phase) {
+  const auto first_from = [&](int64_t position) {
+    const int64_t distance = position + axis.pad_before - phase;
+    return distance / axis.stride + (distance % axis.stride > 0 ? 1 : 0);
+  };
+  return {first_from(0), first_from(axis.input) - first_from(0)};
 }
 
-/// The axes are those of the convolution that is transposed, whose `input` is the output here.
+/// Some phases along one axis. Cell c reads the inputs c - lag.
+struct Sweep {
+  Range phases;
+  Range cells;
+  Ints lags;
+
+  Sweep(const WindowAxis& axis, Range phases) : phases(phases) {
+    const int64_t first = cells_of(axis, phases.end() - 1).first;
+    cells = {first, cells_of(axis, phases.first).end() - first};
+    for (int64_t tap = 0; tap < axis.kernel; ++tap) {
+      const int64_t phase = tap * axis.dilation % axis.stride;
+      const int64_t lag = tap * axis.dilation / axis.stride;
+      if (phase >= phases.first && phase < phases.end() && (lags.empty() || lags.back() != lag))
+        lags.push_back(lag);
+    }
+    // A phase that no tap reaches reads padding, which gives it the bias.
+    if (lags.empty()) lags.push_back(cells.end());
+  }
+
+  /// Calls visit(tap, phase, lag) for the taps that reach these phases. The last two count from its first.
+  template <class Visit>
+  void for_each_tap(const WindowAxis& axis, const Visit& visit) const {
+    for (int64_t tap = 0; tap < axis.kernel; ++tap) {
+      const int64_t phase = tap * axis.dilation % axis.stride - phases.first;
+      if (phase >= 0 && phase < phases.count)
+        visit(tap, phase, std::ranges::find(lags, tap * axis.dilation / axis.stride) - lags.begin());
+    }
+  }
+};
+
+/// The phases that are computed together.
+struct Pass {
+  Sweep rows;
+  Sweep columns;
+
+  int64_t phases() const { return rows.phases.count * columns.phases.count; }
+  int64_t cells() const { return rows.cells.count * columns.cells.count; }
+  int64_t taps() const { return std::ssize(rows.lags) * std::ssize(columns.lags); }
+};
+
+/// The sizes of a ConvTranspose step, and the cheaper way to group its phases.
+struct TransposedLayer {
+  WindowAxis h;
+  WindowAxis w;
+  FilterShape shape;
+  std::vector<Pass> passes;
+
+  explicit TransposedLayer(const Step& step) {
+    constexpr int64_t kMostMergedFilters = 256;
+    const ConvTranspose& op = *step.op.as<ConvTranspose>();
+    const Shape weights = step.input_shape(1);
+    const Geometry geometry = op.geometry(step.input_shape(0), weights);
+    h = geometry.height();
+    w = geometry.width();
+    shape = {op.group, weights[1], weights[0] / op.group, geometry.taps()};
+    for (int64_t row = 0; row < h.stride; ++row) {
+      for (int64_t column = 0; column < w.stride; ++column)
+        passes.push_back({{h, {row, 1}}, {w, {column, 1}}});
+    }
+    const std::vector<Pass> merged = {{{h, {0, h.stride}}, {w, {0, w.stride}}}};
+    if (shape.groups == 1 && width(merged[0]) <= kMostMergedFilters && cycles(merged) < cycles(passes))
+      passes = merged;
+  }
+
+  bool is_depthwise() const { return shape.groups > 1 && shape.filters == 1 && shape.channels == 1; }
+  int64_t output_channels() const { return shape.groups * shape.filters; }
+  /// The results for one cell.
+  int64_t width(const Pass& pass) const { return pass.phases() * output_channels(); }
+
+  /// For one sample.
+  double cycles(const std::vector<Pass>& grouping) const {
+    // Of a nominal vector: storing it, and moving it to its place.
+    constexpr int64_t kOverhead = 6;
+    int64_t total = 0;
+    for (const Pass& pass : grouping) {
+      const int64_t vectors = is_depthwise()
+                                  ? ceil_div(shape.groups, kNominalLanes)
+                                  : shape.groups * ceil_div(pass.phases() * shape.filters, kNominalLanes);
+      total += pass.cells() * vectors * (pass.taps() * shape.channels + kOverhead);
+    }
+    return static_cast<double>(total);
+  }
+};
+
+/// A ConvTranspose, or a chain of one and a Unary. A block of cells is computed in scratch memory, and then
+/// each phase is copied to its pixels.
 class TransposedConv final : public Kernel {
  public:
   static std::optional<Offer> offer(const Step& step) {
     constexpr int64_t kMostPhases = 1024;
-    const auto* op = step.op.as<ConvTranspose>();
-    if (op == nullptr || step.inputs[0].rank() != 4 || !has_fixed_samples(step)) return std::nullopt;
-    if (!std::all_of(step.inputs.begin() + 1, step.inputs.end(),
+    const Step& conv = step.all_parts()[0];
+    const auto* op = conv.op.as<ConvTranspose>();
+    if (op == nullptr || conv.inputs[0].rank() != 4 || !has_fixed_samples(conv)) return std::nullopt;
+    if (!std::all_of(conv.inputs.begin() + 1, conv.inputs.end(),
                      [](const Operand& input) { return static_cast<bool>(input.constant); }))
       return std::nullopt;
-    const Geometry geometry = op->geometry(step.input_shape(0), step.input_shape(1));
+    const Geometry geometry = op->geometry(conv.input_shape(0), conv.input_shape(1));
     if (geometry.height().stride * geometry.width().stride > kMostPhases) return std::nullopt;
-    const double cycles = nominal_vectors(op->multiply_adds(step.input_types(step.max_batch)));
+    const TransposedLayer layer(conv);
+    const double cycles = static_cast<double>(conv.input_shape(0)[0]) * layer.cycles(layer.passes);
     return Offer{
         cycles / kCyclesPerMicrosecond, {kChannelsLastFloats, kPacked, kPacked}, kChannelsLastFloats};
   }
 
+  static std::optional<Offer> offer_activated(const Step& chain) {
+    const bool fits = chain.parts.size() == 2 && chain.op.as<Unary>() != nullptr &&
+                      is_float(chain.outputs[0].type) &&
+                      std::ranges::none_of(chain.parts, &Step::is_quantized);
+    return fits ? offer(chain) : std::nullopt;
+  }
+
   explicit TransposedConv(const Step& step)
-      : step_(step), input_(step.inputs[0]), output_(step.outputs[0]), padding_(step.input_shape(0)[1]) {
-    const ConvTranspose& op = *step.op.as<ConvTranspose>();
-    const Shape weights = step.input_shape(1);
-    const Geometry geometry = op.geometry(step.input_shape(0), weights);
-    h_ = geometry.height();
-    w_ = geometry.width();
-    shape_ = {op.group, weights[1], weights[0] / op.group, geometry.taps()};
-    for (int64_t row = 0; row < h_.stride; ++row) {
-      for (int64_t column = 0; column < w_.stride; ++column) {
-        std::vector<Tap> taps;
-        for (const int64_t y : taps_of_phase(h_, row)) {
-          for (const int64_t x : taps_of_phase(w_, column)) taps.push_back({y, x});
-        }
-        // A phase that no tap reaches gets one that reads padding, to give it the bias.
-        const int64_t pieces = std::max<int64_t>(1, std::ssize(taps));
-        phases_.push_back(
-            {std::move(taps), pieces, {{shape_.groups, shape_.filters, shape_.channels, pieces}, simd()}});
-      }
+      : step_(step),
+        layer_(step.all_parts()[0]),
+        input_(step.inputs[0]),
+        output_(step.outputs[0]),
+        padding_(step.input_shape(0)[1]) {
+    const FilterShape& shape = layer_.shape;
+    for (const Pass& pass : layer_.passes) {
+      table_floats_ =
+          std::max(table_floats_, round_up(table_floats(kBlockPixels, pass.taps()), kCacheLineFloats));
+      most_cells_ = std::max(most_cells_, pass.cells());
+      if (!layer_.is_depthwise())
+        filters_.emplace_back(
+            FilterShape{shape.groups, pass.phases() * shape.filters, shape.channels, pass.taps()}, simd());
     }
   }
 
   Footprint footprint() const override {
-    Footprint total = {.scratch = table_floats(kBlockPixels, shape_.taps)};
-    for (const Phase& phase : phases_) total.packed += phase.filters.floats();
+    Footprint total = {.scratch = table_floats_ + kBlockPixels * layer_.width(layer_.passes[0])};
+    for (size_t i = 0; i < layer_.passes.size(); ++i) total.packed += packed_floats(i);
     return total;
   }
 
   void pack(float* memory) override {
-    const Tensor weights = step_.inputs[1].constant.converted(DataType::kFloat32);
-    const Tensor bias = step_.inputs.size() > 2
-                            ? step_.inputs[2].constant.converted(DataType::kFloat32)
-                            : Tensor(DataType::kFloat32, {shape_.groups * shape_.filters});
-    for (Phase& phase : phases_) {
-      phase.filters.pack(weights_of(phase, weights), bias, memory);
-      memory += phase.filters.floats();
+    const Tensor all = step_.inputs[1].constant.converted(DataType::kFloat32);
+    const int64_t channels = layer_.output_channels();
+    // Each phase of a pass has the same.
+    Tensor bias(DataType::kFloat32, {layer_.width(layer_.passes[0])});
+    if (step_.inputs.size() > 2) {
+      const Tensor given = step_.inputs[2].constant.converted(DataType::kFloat32);
+      simd().copy({bias.size() / channels, channels}, {given.values<float>().data(), 0},
+                  {bias.values<float>().data(), channels});
+    }
+    for (size_t i = 0; i < layer_.passes.size(); memory += packed_floats(i++)) {
+      const int64_t taps = layer_.passes[i].taps();
+      const Tensor weights = weights_of(layer_.passes[i], all);
+      if (layer_.is_depthwise()) {
+        std::ranges::copy(bias.values<float>(), memory);
+        simd().copy({taps, channels}, {weights.values<float>().data(), 1, taps},
+                    {memory + channels, channels});
+        depthwise_weights_.push_back({memory, channels});
+      } else {
+        filters_[i].pack(weights, bias, memory);
+      }
     }
   }
 
   void run(const Run& run) const override {
-    const Source x = input_.in(run);
-    const Destination y = output_.in(run);
-    run.for_each(output_.samples(run) * h_.input, [&](int64_t line, float* scratch) {
-      const int64_t row = line % h_.input;
-      const Source image = x.from(line / h_.input * h_.output * w_.output);
-      for (int64_t column = 0; column < std::min(w_.stride, w_.input); ++column) {
-        const Phase& phase = phases_[row % h_.stride * w_.stride + column];
-        const Results results = {{y.at(line * w_.input + column), y.pitch * w_.stride}};
-        const Partition blocks = Partition::at_most(ceil_div(w_.input - column, w_.stride), kBlockPixels);
-        for (int64_t block = 0; block < blocks.pieces; ++block) {
-          const Range pixels = blocks[block];
-          list_taps(phase, image, row, column + pixels.first * w_.stride, pixels.count, table_in(scratch));
-          const Rows rows = {pixels.count, phase.pieces, shape_.channels, {}, table_in(scratch)};
-          for (int64_t strip = 0; strip < phase.filters.strips(); ++strip)
-            phase.filters.multiply(rows, strip, results.from(pixels.first));
-        }
-      }
+    // Fetching the filters once more takes about as long as using them on this many cells.
+    constexpr int64_t kBlockOverhead = 8;
+    const int64_t samples = output_.samples(run);
+    const int64_t passes = std::ssize(layer_.passes);
+    const int64_t blocks =
+        Partition::for_threads(samples * most_cells_, kBlockPixels, passes, kBlockOverhead, run.pool.size())
+            .pieces;
+    run.for_each(blocks * passes, [&](int64_t task, float* scratch) {
+      const Range cells = Partition{samples * layer_.passes[task % passes].cells(), blocks}[task / passes];
+      if (cells.count > 0) compute(run, task % passes, cells, scratch);
     });
   }
 
  private:
-  struct Tap {
+  /// Cells of a block that lie side by side.
+  struct Line {
+    int64_t sample;
     int64_t row;
-    int64_t column;
-  };
+    Range columns;
+    /// The first one's place in the block.
+    int64_t index;
 
-  struct Phase {
-    std::vector<Tap> taps;
-    int64_t pieces;
-    PackedFilters filters;
-  };
-
-  /// In the order of a Conv's.
-  Tensor weights_of(const Phase& phase, const Tensor& all) const {
-    const auto [groups, filters, channels, taps] = shape_;
-    Tensor chosen(DataType::kFloat32, {groups, filters, channels, phase.pieces});
-    for (size_t i = 0; i < phase.taps.size(); ++i) {
-      const int64_t tap = phase.taps[i].row * w_.kernel + phase.taps[i].column;
-      for (int64_t group = 0; group < groups; ++group) {
-        const int64_t first = group * filters * channels;
-        simd().copy(
-            {filters, channels}, {&all.values<float>()[first * taps + tap], taps, filters * taps},
-            {&chosen.values<float>()[first * phase.pieces + i], channels * phase.pieces, phase.pieces});
-      }
+    /// Those of `columns` that are in `range`.
+    Range within(Range range) const {
+      const int64_t first = std::max(columns.first, range.first);
+      return {first, std::max<int64_t>(0, std::min(columns.end(), range.end()) - first)};
     }
+  };
+
+  int64_t packed_floats(size_t pass) const {
+    if (!layer_.is_depthwise()) return filters_[pass].floats();
+    return (1 + layer_.passes[pass].taps()) * layer_.output_channels();
+  }
+
+  /// In the order of a Conv's, whose filters are each phase's in turn.
+  Tensor weights_of(const Pass& pass, const Tensor& all) const {
+    const FilterShape& shape = layer_.shape;
+    const int64_t taps = pass.taps();
+    const int64_t per_group = shape.filters * shape.channels;
+    Tensor chosen(DataType::kFloat32, {shape.groups, pass.phases() * shape.filters, shape.channels, taps});
+    pass.rows.for_each_tap(layer_.h, [&](int64_t y, int64_t phase_y, int64_t lag_y) {
+      pass.columns.for_each_tap(layer_.w, [&](int64_t x, int64_t phase_x, int64_t lag_x) {
+        const int64_t phase = phase_y * pass.columns.phases.count + phase_x;
+        const int64_t tap = lag_y * std::ssize(pass.columns.lags) + lag_x;
+        for (int64_t group = 0; group < shape.groups; ++group) {
+          const float* from = &all.values<float>()[group * per_group * shape.taps + y * layer_.w.kernel + x];
+          float* to = &chosen.values<float>()[(group * pass.phases() + phase) * per_group * taps + tap];
+          simd().copy({shape.filters, shape.channels}, {from, shape.taps, shape.filters * shape.taps},
+                      {to, shape.channels * taps, taps});
+        }
+      });
+    });
     return chosen;
   }
 
-  /// Fills a Rows::table for `count` pixels of one phase, from the one at `row` and `column` on.
-  void list_taps(const Phase& phase, Source image, int64_t row, int64_t column, int64_t count,
-                 const float** table) const {
-    std::fill_n(table, phase.pieces * count, padding_.data());
-    for (const Tap& tap : phase.taps) {
-      const int64_t y = (row - h_.position(0, tap.row)) / h_.stride;
-      const int64_t x = (column - w_.position(0, tap.column)) / w_.stride;
-      if (y >= 0 && y < h_.output) {
-        for (int64_t i = std::max<int64_t>(0, -x); i < std::min(count, w_.output - x); ++i)
-          table[i] = image.at(y * w_.output + x + i);
+  template <class Visit>
+  static void for_each_line(const Pass& pass, Range cells, const Visit& visit) {
+    const Range rows = pass.rows.cells;
+    const Range columns = pass.columns.cells;
+    for (int64_t done = 0; done < cells.count;) {
+      const int64_t line = (cells.first + done) / columns.count;
+      const int64_t column = (cells.first + done) % columns.count;
+      const int64_t count = std::min(columns.count - column, cells.count - done);
+      visit(Line{line / rows.count, rows.first + line % rows.count, {columns.first + column, count}, done});
+      done += count;
+    }
+  }
+
+  void compute(const Run& run, size_t index, Range cells, float* scratch) const {
+    const Pass& pass = layer_.passes[index];
+    const BlockSize size = {cells.count, layer_.width(pass)};
+    const Destination sums = {scratch + table_floats_, size.columns};
+    const float** table = table_in(scratch);
+    for_each_line(pass, cells,
+                  [&](const Line& line) { list_taps(pass, line, input_.in(run), cells.count, table); });
+    if (layer_.is_depthwise()) {
+      loops_.weigh_pixels(size, pass.taps(), table, depthwise_weights_[index], sums);
+    } else {
+      const Rows rows = {cells.count, pass.taps(), layer_.shape.channels, {}, table};
+      for (int64_t strip = 0; strip < filters_[index].strips(); ++strip)
+        filters_[index].multiply(rows, strip, {sums});
+    }
+    if (const auto* unary = step_.op.as<Unary>()) simd().unary(unary->activation, size, sums, sums);
+    for_each_line(pass, cells, [&](const Line& line) { place(pass, line, sums, output_.in(run)); });
+  }
+
+  /// Fills a line's part of a Rows::table for `count` cells.
+  void list_taps(const Pass& pass, const Line& line, Source x, int64_t count, const float** table) const {
+    const int64_t height = layer_.h.output;
+    const int64_t width = layer_.w.output;
+    const float** entries = table + line.index;
+    for (const int64_t row_lag : pass.rows.lags) {
+      const int64_t row = line.row - row_lag;
+      for (const int64_t lag : pass.columns.lags) {
+        const Range inside = line.within({lag, row >= 0 && row < height ? width : 0});
+        if (inside.count < line.columns.count) std::fill_n(entries, line.columns.count, padding_.data());
+        for (int64_t cell = inside.first; cell < inside.end(); ++cell)
+          entries[cell - line.columns.first] = x.at((line.sample * height + row) * width + cell - lag);
+        entries += count;
       }
-      table += count;
+    }
+  }
+
+  void place(const Pass& pass, const Line& line, Source sums, Destination y) const {
+    const WindowAxis& h = layer_.h;
+    const WindowAxis& w = layer_.w;
+    const int64_t channels = layer_.output_channels();
+    const Range across = pass.columns.phases;
+    for (int64_t i = 0; i < pass.rows.phases.count; ++i) {
+      const int64_t row = h.position(line.row, 0) + pass.rows.phases.first + i;
+      for (int64_t j = 0; j < across.count && row >= 0 && row < h.input; ++j) {
+        const Range inside = line.within(cells_of(w, across.first + j));
+        if (inside.count == 0) continue;
+        const int64_t column = w.position(inside.first, 0) + across.first + j;
+        simd().copy(
+            {inside.count, channels},
+            sums.from(line.index + inside.first - line.columns.first, (i * across.count + j) * channels),
+            {y.at((line.sample * h.input + row) * w.input + column), y.pitch * w.stride});
+      }
     }
   }
 
   const Step& step_;
+  TransposedLayer layer_;
   Pixels input_;
   Pixels output_;
   /// A pixel of zeros.
   std::vector<float> padding_;
-  WindowAxis h_;
-  WindowAxis w_;
-  FilterShape shape_ = {};
-  std::vector<Phase> phases_;
+  /// One of these two has an element for each pass.
+  std::vector<PackedFilters> filters_;
+  std::vector<Source> depthwise_weights_;
+  int64_t table_floats_ = 0;
+  int64_t most_cells_ = 0;
+  const TransposedLoops& loops_ = select_transposed_loops();
 };
 
 }  // namespace
 
 void add_transposed_tactics(Tactics& table) {
   table.add({"conv_transposed", TransposedConv::offer, make_kernel<TransposedConv>});
+  table.add({"conv_transposed_activated", TransposedConv::offer_activated, make_kernel<TransposedConv>,
+             Takes::kChains});
 }
 
 }  // namespace kiln::cpu

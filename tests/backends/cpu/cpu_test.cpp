@@ -1,5 +1,6 @@
 // What only the CPU back end promises. tactics_test covers just the best instruction set of the host.
 #include <cstring>
+#include <numeric>
 
 #include "backends/cases.h"
 #include "backends/cpu/backend.h"
@@ -8,6 +9,8 @@
 #include "engine/planner.h"
 #include "graph/evaluate.h"
 #include "graph/ops/indexing.h"
+#include "graph/ops/normalization.h"
+#include "graph/ops/reduction.h"
 
 namespace kiln::test {
 namespace {
@@ -69,7 +72,64 @@ TEST_P(OnInstructionSet, TransposesAnyWindow) {
   // An output that is narrower than the stride, and a line of more than one block.
   g.output(g.conv(ConvTranspose{{.strides = {4, 4}}}, g.input({2, 3, 1, 1}), {3, 4, 2, 3}));
   g.output(g.conv(ConvTranspose{{.strides = {2, 2}}}, g.input({2, 3, 2, 130}), {3, 4, 3, 3}));
+  // Few filters, whose phases are one product; and more channels than a vector, each by itself.
+  g.output(g.conv(ConvTranspose{{.strides = {2, 2}, .pads = {1, 1, 1, 1}}}, x, {6, 3, 4, 4}));
+  g.output(g.conv(ConvTranspose{{{3, 2}, {2, 1}, {4, 0, 1, 1}}, 1, {1, 1}}, x, {6, 1, 3, 3}));
+  g.output(g.conv(ConvTranspose{{.strides = {2, 3}}, 19}, g.input({2, 19, 3, 7}), {19, 1, 3, 2}));
   EXPECT_TRUE(check(g).contains("conv_transposed"));
+}
+
+TEST_P(OnInstructionSet, CopiesBetweenAnyStrides) {
+  constexpr float kUntouched = -1;
+  std::vector<float> from(8192);
+  std::iota(from.begin(), from.end(), 0.F);
+  const Ints sizes = {1, 2, 3, 4, 5, 8, 15, 16, 17, 35};
+  for (const int64_t rows : sizes) {
+    for (const int64_t columns : sizes) {
+      using Strides = std::pair<int64_t, int64_t>;
+      const std::vector<Strides> places = {
+          {columns, 1}, {columns + 3, 1}, {1, rows}, {1, rows + 40}, {2 * columns, 2}};
+      std::vector<Strides> sources = places;
+      sources.insert(sources.end(), {{0, 1}, {1, 0}, {0, 0}, {-columns, 1}, {1, -rows}});
+      for (const auto& [pitch, stride] : sources) {
+        for (const Strides& place : places) {
+          const cpu::Source x = {&from[from.size() / 2], pitch, stride};
+          std::vector<float> actual(from.size() / 2, kUntouched);
+          std::vector<float> expected = actual;
+          const cpu::Destination y = {&expected[32], place.first, place.second};
+          for (int64_t i = 0; i < rows * columns; ++i)
+            *y.at(i / columns, i % columns) = *x.at(i / columns, i % columns);
+          cpu::select_microkernels().copy({rows, columns}, x, {&actual[32], y.pitch, y.stride});
+          ASSERT_TRUE(actual == expected) << fmt::format("{}x{} from strides {}, {} to {}, {}", rows, columns,
+                                                         pitch, stride, y.pitch, y.stride);
+        }
+      }
+    }
+  }
+}
+
+TEST_P(OnInstructionSet, WorksAcrossLayoutsInManyBlocks) {
+  for (const int64_t channels : {3, 21, 150}) {
+    GraphWriter g;
+    const ValueId planar = g.input({2, channels, 23, 29});
+    const ValueId channels_last = g.conv(Conv{}, g.input({2, 2, 23, 29}), {channels, 2, 1, 1});
+    const ValueId sum = g.add(Binary{BinaryFunction::kSub}, {planar, channels_last});
+    const ValueId scaled = g.add(Binary{BinaryFunction::kMul}, {sum, g.random({channels, 1, 1})});
+    g.output(g.conv(Conv{}, g.add(Binary{BinaryFunction::kSub}, {planar, scaled}), {2, channels, 1, 1}));
+    g.output(g.add(Unary{{UnaryFunction::kSigmoid}}, {channels_last}));
+    g.output(g.add(Softmax{1}, {channels_last}));
+    g.output(g.add(Softmax{.axis = 1, .log = true}, {planar}));
+    EXPECT_TRUE(check(g).contains("elementwise3"));
+  }
+}
+
+TEST_P(OnInstructionSet, ReducesChannelsInBands) {
+  GraphWriter g;
+  const ValueId x = g.conv(Conv{}, g.input({3, 2, 45, 43}), {19, 2, 1, 1});
+  for (const Reduction reduction : {Reduction::kMean, Reduction::kSum, Reduction::kMax, Reduction::kMin})
+    g.output(g.add(Reduce{reduction, {2, 3}}, {x}));
+  g.output(g.conv(Conv{}, g.add(Standardize{2}, {x}), {2, 19, 1, 1}));
+  EXPECT_TRUE(check(g).contains("standardize"));
 }
 
 /// Magnitudes from 2^-30 to 2^40, closely spaced, of both signs.

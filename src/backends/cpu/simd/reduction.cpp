@@ -14,6 +14,7 @@ namespace {
 
 /// Rows whose elements are adjacent: each is taken by itself, a vector at a time.
 struct AlongRow {
+  static constexpr int kChains = 4;
   int64_t length;
 
   template <class Visit>
@@ -31,15 +32,25 @@ struct AlongRow {
   /// The row's total, in every lane.
   template <class Combine>
   HWY_INLINE Vector fold(Vector neutral, const Combine& combine, const auto& term) const {
-    Vector partial = neutral;
-    for_each([&](int64_t column, int64_t count) KILN_SIMD_LAMBDA {
+    // Several partial results, so that none waits for the one before.
+    Vector partials[kChains] = {neutral, neutral, neutral, neutral};
+    int64_t column = 0;
+    for (; column + kChains * kLanes <= length; column += kChains * kLanes) {
+      KILN_UNROLL
+      for (int i = 0; i < kChains; ++i) partials[i] = combine(partials[i], term(column + i * kLanes, kLanes));
+    }
+    Vector partial = combine(combine(partials[0], partials[1]), combine(partials[2], partials[3]));
+    for (; column + kLanes <= length; column += kLanes) partial = combine(partial, term(column, kLanes));
+    if (const int64_t count = length - column; count > 0)
       partial = combine(partial, hn::IfThenElse(hn::FirstN(Floats(), count), term(column, count), neutral));
-    });
-    float lanes[kLanes];
-    store(partial, lanes);
-    Vector total = neutral;
-    for (const float lane : lanes) total = combine(total, splat(lane));
-    return total;
+    // Each round pairs lanes that are half as far apart.
+    const hn::RebindToSigned<Floats> indices;
+    KILN_UNROLL
+    for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+      const auto partners = hn::Xor(hn::Iota(indices, 0), hn::Set(indices, distance));
+      partial = combine(partial, hn::TableLookupLanes(partial, hn::IndicesFromVec(Floats(), partners)));
+    }
+    return partial;
   }
 };
 
@@ -79,16 +90,22 @@ struct AcrossRows {
 template <class Visit>
 HWY_INLINE void for_each_walk(BlockSize size, Source x, Destination y, const Visit& visit) {
   if (x.stride == 1 && size.columns >= kLanes) {
-    for (int64_t row = 0; row < size.rows; ++row) visit(AlongRow{size.columns}, x.from(row), y.from(row));
-  } else {
-    for (int64_t row = 0; row < size.rows; row += kLanes)
-      visit(AcrossRows{size.columns, std::min(kLanes, size.rows - row)}, x.from(row), y.from(row));
+    for (int64_t row = 0; row < size.rows; ++row)
+      visit(AlongRow{size.columns}, Source{x.at(row), 0, 1}, y.from(row));
+    return;
   }
+  // The same walk twice: with these constants, the compiler can make its loads and stores plain ones.
+  int64_t row = 0;
+  for (; x.pitch == 1 && y.pitch == 1 && row + kLanes <= size.rows; row += kLanes)
+    visit(AcrossRows{size.columns, kLanes}, Source{x.at(row), 1, x.stride},
+          Destination{y.at(row), 1, y.stride});
+  for (; row < size.rows; row += kLanes)
+    visit(AcrossRows{size.columns, std::min(kLanes, size.rows - row)}, x.from(row), y.from(row));
 }
 
-/// Reduces term(column, count) over a walk's rows. A mean is left as a sum.
+/// Reduces the terms along a walk. A mean is left as a sum.
 template <class Walk, class Term>
-HWY_INLINE Vector total_of(Reduction reduction, const Walk& walk, const Term& term) {
+HWY_INLINE auto total_of(Reduction reduction, const Walk& walk, const Term& term) {
 #define KILN_FOLD(neutral, operation) \
   walk.fold(                          \
       splat(neutral), [](Vector total, Vector x) KILN_SIMD_LAMBDA { return operation(x, total); }, term)
@@ -149,7 +166,72 @@ void standardize(float epsilon, BlockSize size, Source input, Source scale, Sour
   });
 }
 
-constexpr ReductionLoops kLoops = {reduce, softmax, standardize};
+void expect(BlockSize size, Source input, const float* weights, float bias, Destination output) {
+  for (int64_t row = 0; row < size.rows; row += kLanes) {
+    const AcrossRows walk = {size.columns, std::min(kLanes, size.rows - row)};
+    const auto element = [&](int64_t column, int64_t count)
+                             KILN_SIMD_LAMBDA { return walk.read(input.from(row), column, count); };
+    const Vector largest = total_of(Reduction::kMax, walk, element);
+    Vector weighted = splat(0);
+    const Vector sum = total_of(Reduction::kSum, walk, [&](int64_t column, int64_t count) KILN_SIMD_LAMBDA {
+      const Vector power = exponential(hn::Sub(element(column, count), largest));
+      weighted = hn::MulAdd(power, splat(weights[column]), weighted);
+      return power;
+    });
+    walk.write_total(hn::Add(hn::Div(weighted, sum), splat(bias)), output.from(row));
+  }
+}
+
+/// The columns of dense rows, with a total for each in memory.
+struct DownColumns {
+  static constexpr int kRowsAtOnce = 8;
+  BlockSize size;
+  float* totals;
+
+  /// Reduces term(row, column, count).
+  template <class Combine>
+  HWY_INLINE void fold(Vector neutral, const Combine& combine, const auto& term) const {
+    std::fill_n(totals, size.columns, hn::GetLane(neutral));
+    int64_t row = 0;
+    for (; row + kRowsAtOnce <= size.rows; row += kRowsAtOnce)
+      fold_rows<kRowsAtOnce>(row, neutral, combine, term);
+    for (; row < size.rows; ++row) fold_rows<1>(row, neutral, combine, term);
+  }
+
+  template <int kRows, class Combine>
+  HWY_INLINE void fold_rows(int64_t row, Vector neutral, const Combine& combine, const auto& term) const {
+    for_each_vector(size.columns, [&](int64_t column, int64_t count) KILN_SIMD_LAMBDA {
+      Vector partial = neutral;
+      KILN_UNROLL
+      for (int i = 0; i < kRows; ++i) partial = combine(partial, term(row + i, column, count));
+      store(combine(load(totals + column, count), partial), totals + column, count);
+    });
+  }
+};
+
+void reduce_columns(Reduction reduction, BlockSize size, Source x, float* totals) {
+  total_of(reduction, DownColumns{size, totals},
+           [&](int64_t row, int64_t column, int64_t count)
+               KILN_SIMD_LAMBDA { return load(x.at(row) + column, count); });
+}
+
+void sum_squared_deviations(BlockSize size, Source x, const float* means, float* totals) {
+  total_of(Reduction::kSum, DownColumns{size, totals},
+           [&](int64_t row, int64_t column, int64_t count) KILN_SIMD_LAMBDA {
+             const Vector centred = hn::Sub(load(x.at(row) + column, count), load(means + column, count));
+             return hn::Mul(centred, centred);
+           });
+}
+
+void rescale_columns(BlockSize size, Source input, const float* means, const float* factors, Destination y) {
+  map(
+      size, y,
+      [](Vector x, Vector mean, Vector factor) KILN_SIMD_LAMBDA { return hn::Mul(hn::Sub(x, mean), factor); },
+      input, Source{means, 0, 1}, Source{factors, 0, 1});
+}
+
+constexpr ReductionLoops kLoops = {
+    reduce, softmax, standardize, expect, reduce_columns, sum_squared_deviations, rescale_columns};
 
 }  // namespace
 }  // namespace kiln::cpu::HWY_NAMESPACE

@@ -1,8 +1,8 @@
 // The tactics of kernels/attention.cuh, for a chain of [Mul,] MatMul, [Add,] Softmax and MatMul.
+#include "backends/chain_patterns.h"
 #include "backends/cuda/tactics/tactics.h"
 #include "graph/ops/matrix.h"
 #include "graph/ops/movement.h"
-#include "graph/ops/normalization.h"
 
 namespace kiln::cuda {
 namespace {
@@ -23,56 +23,8 @@ struct Tile {
 /// Each with the most query warps; fewer are taken where that divides the queries more evenly.
 constexpr Tile kTiles[] = {{1, 4, 1}, {2, 8, 1}, {1, 1, 4}};
 
-/// An input of one part of the chain.
-struct Source {
-  size_t part = 0;
-  size_t input = 0;
-};
-
-bool is_plain(const Step& step, BinaryFunction function) {
-  const auto* binary = step.op.as<Binary>();
-  return binary != nullptr && binary->function == function && binary->activation.is_identity();
-}
-
-/// What the operands of a chain are to attention. The values are the last part's second input.
-struct Roles {
-  Source query;
-  Source key;
-  std::optional<Source> mask;
-  float scale = 1;
-
-  static std::optional<Roles> of(const Step& chain) {
-    // The kernel finds the largest score before it scales them.
-    constexpr float kLargestScale = 256;
-    const std::vector<Step>& parts = chain.parts;
-    Roles roles;
-    size_t next = 0;
-    if (is_plain(parts[0], BinaryFunction::kMul)) {
-      const Tensor& factor = parts[0].inputs[1].constant;
-      if (!factor || factor.size() != 1 || !chain.is_link(1, 0)) return std::nullopt;
-      roles.scale = to_vector<float>(factor)[0];
-      if (!std::isnormal(roles.scale) || roles.scale < 0 || roles.scale > kLargestScale) return std::nullopt;
-      ++next;
-    }
-    const Step& scores = parts[next];
-    if (scores.op.as<MatMul>() == nullptr) return std::nullopt;
-    roles.key = {next++, 1};
-    if (next < parts.size() && is_plain(parts[next], BinaryFunction::kAdd)) {
-      roles.mask = {next, chain.is_link(next, 0) ? 1U : 0U};
-      if (parts[next++].outputs[0].shape != scores.outputs[0].shape) return std::nullopt;
-    }
-    if (next + 2 != parts.size()) return std::nullopt;
-    const auto* softmax = parts[next].op.as<Softmax>();
-    const size_t rank = scores.outputs[0].rank();
-    const bool attends = softmax != nullptr && !softmax->log &&
-                         normalize_axis(softmax->axis, rank) + 1 == rank &&
-                         chain.op.as<MatMul>() != nullptr && chain.is_link(next + 1, 0);
-    return attends ? std::optional(roles) : std::nullopt;
-  }
-};
-
 struct Schedule {
-  Roles roles;
+  AttentionRoles roles;
   Tile tile;
   Extents stack;
   int64_t queries = 0;
@@ -124,8 +76,10 @@ struct Schedule {
   }
 
   static std::optional<Schedule> of(const Step& chain, const Tile& tile, const Target& target) {
-    const std::optional<Roles> roles = Roles::of(chain);
-    if (!roles) return std::nullopt;
+    // The kernel finds the largest score before it scales them.
+    constexpr float kLargestScale = 256;
+    const std::optional<AttentionRoles> roles = AttentionRoles::of(chain);
+    if (!roles || roles->scale < 0 || roles->scale > kLargestScale) return std::nullopt;
     // The links are never rounded to INT8, and both products must be meant for FP16.
     for (const Step& part : chain.parts) {
       const auto is_half = [](const Operand& input) { return input.type == DataType::kFloat16; };
@@ -176,12 +130,12 @@ Kernel make(const Step& chain, const Schedule& schedule) {
     return layout.broadcast_to(shape);
   };
   KernelWriter writer(chain, "attention.cuh", "attention", static_cast<int>(tile.warps() * kWarpSize));
-  const auto operand = [&](std::string_view name, Source source) -> const Layout& {
+  const auto operand = [&](std::string_view name, PartInput source) -> const Layout& {
     writer.function(fmt::format("const Address& {}(const ChainArguments& arguments)", name),
                     fmt::format("arguments.earlier[{}].inputs[{}]", source.part, source.input));
     return chain.parts[source.part].inputs[source.input];
   };
-  const Roles& roles = schedule.roles;
+  const AttentionRoles& roles = schedule.roles;
   const Lanes runs = {rank - 1, kVectorHalves};
   Ints swapped = identity_permutation(rank);
   std::swap(swapped[rank - 2], swapped[rank - 1]);

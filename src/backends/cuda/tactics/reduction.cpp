@@ -1,8 +1,9 @@
 // Operators that make one number from many: Reduce, Softmax and Standardize.
 #include "graph/ops/reduction.h"
 
-#include "backends/cuda/tactics/conv_problem.h"
+#include "backends/chain_patterns.h"
 #include "backends/cuda/tactics/tactics.h"
+#include "graph/ops/convolution.h"
 #include "graph/ops/normalization.h"
 
 namespace kiln::cuda {
@@ -72,21 +73,6 @@ Kernel make_softmax(const Step& step) {
   writer.flag("kGivesLogarithms", softmax.log);
   const int along = normalize_axis(softmax.axis, step.inputs[0].rank());
   return finish_lines(writer, step, [&](size_t axis) { return axis == along; });
-}
-
-/// Whether a chain is a Softmax over the channels and a Conv that only weighs those into one.
-bool is_expectation(const Step& chain) {
-  if (chain.parts.size() != 2 || chain.op.as<Conv>() == nullptr || !chain.is_link(1, Conv::kData))
-    return false;
-  const Step& first = chain.parts[0];
-  const Step& last = chain.parts[1];
-  const auto* softmax = first.op.as<Softmax>();
-  if (softmax == nullptr || softmax->log || normalize_axis(softmax->axis, first.inputs[0].rank()) != 1)
-    return false;
-  const ConvProblem conv(last);
-  return conv.outputs == 1 && !conv.has_skip &&
-         std::ranges::all_of(conv.geometry.axes, &WindowAxis::is_pointwise) &&
-         last.inputs[Conv::kWeights].constant && !last.is_quantized();
 }
 
 Kernel make_expectation(const Step& chain) {
