@@ -12,6 +12,7 @@
 #include <random>
 #include <system_error>
 
+#include "base/descriptor.h"
 #include "base/tensor.h"
 #include "base/unfinished_file.h"
 #include "kiln/process.h"
@@ -20,27 +21,6 @@ namespace kiln {
 namespace {
 
 namespace fs = std::filesystem;
-
-[[noreturn]] void fail_with_errno(Fault fault, const fs::path& path, std::string_view action) {
-  const std::string reason = std::generic_category().message(errno);
-  fail(fault, "{}: cannot {}: {}", path.string(), action, reason);
-}
-
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (number_ >= 0) ::close(number_);
-  }
-
-  explicit operator bool() const { return number_ >= 0; }
-  int number() const { return number_; }
-
- private:
-  int number_;
-};
 
 constexpr std::string_view kTemporaryPrefix = ".kiln-";
 constexpr std::string_view kTemporarySuffix = ".part";
@@ -166,27 +146,10 @@ bool write_unnamed(const fs::path& folder, const fs::path& target, std::span<con
 }  // namespace
 
 FileContents read_file(const fs::path& path, size_t limit) {
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status {};
-  if (!file || ::fstat(file.number(), &status) != 0) fail_with_errno(Fault::kInput, path, "open");
-  if (S_ISDIR(status.st_mode)) fail("{}: is a folder, not a file", path.string());
-  if (!S_ISREG(status.st_mode)) fail("{}: is not a regular file", path.string());
-  if (status.st_size == 0) fail("{}: the file is empty", path.string());
-
-  const size_t size = std::min<size_t>(status.st_size, limit);
-  if (size > kMaxFileBytes)
-    fail("{}: it has {} bytes, and the limit is {} GiB", path.string(), size, kMaxFileBytes >> 30);
-  std::shared_ptr<void> memory = with_subject(path.string(), [&] { return allocate_aligned(size); });
+  const InputFile file(path, limit);
+  std::shared_ptr<void> memory = with_subject(path.string(), [&] { return allocate_aligned(file.size()); });
   char* bytes = static_cast<char*>(memory.get());
-  size_t done = 0;
-  while (done < size) {
-    const ssize_t count = ::read(file.number(), bytes + done, size - done);
-    if (count == 0) break;
-    if (count < 0 && errno != EINTR) fail_with_errno(Fault::kSystem, path, "read");
-    done += std::max<ssize_t>(count, 0);
-  }
-  return {std::move(memory), {bytes, done}};
+  return {std::move(memory), {bytes, file.read(0, {bytes, file.size()})}};
 }
 
 void write_file(const fs::path& path, std::span<const std::string_view> pieces) {

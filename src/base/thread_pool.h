@@ -1,15 +1,11 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
-#include <exception>
-#include <thread>
-#include <vector>
+#include <memory>
+
+#include "base/cores.h"
 
 namespace kiln {
-
-/// The cores that this process may use, by its affinity mask and its cgroup's quota.
-int available_cores();
 
 /// Runs the iterations of a loop on a fixed set of threads, the caller's among them. Workers spin for a
 /// moment between loops, so that the layers of a network follow each other quickly, and then sleep.
@@ -21,11 +17,11 @@ class ThreadPool {
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
-  int size() const { return static_cast<int>(shares_.size()); }
+  int size() const { return size_; }
 
   /// Calls body(task, thread) for each task in [0, count), and rethrows the first exception. Each thread
-  /// starts on its own contiguous share, which keeps its data in its cache from loop to loop, and then helps
-  /// the others. One loop at a time; allocates nothing.
+  /// starts on its own contiguous share, which keeps its data in its cache from loop to loop, and then takes
+  /// the back half of what another has left. One loop at a time; allocates nothing.
   template <class Body>
   void for_each(int64_t count, const Body& body) {
     run(count, &body, [](const void* erased, int64_t task, int thread) {
@@ -35,27 +31,13 @@ class ThreadPool {
 
  private:
   using Call = void (*)(const void* body, int64_t task, int thread);
-
-  struct alignas(64) Share {
-    std::atomic<int64_t> next = 0;
-    int64_t end = 0;
-  };
+  class Team;
 
   void run(int64_t count, const void* body, Call call);
-  void serve(int thread);
-  void take_tasks(int thread);
-  void stop();
 
-  std::vector<Share> shares_;
-  std::vector<std::thread> workers_;
-  const void* body_ = nullptr;
-  Call call_ = nullptr;
-  std::exception_ptr error_;
-  std::atomic<bool> failed_ = false;
-  std::atomic<bool> stopping_ = false;
-  alignas(64) std::atomic<uint32_t> loops_started_ = 0;
-  /// The number of workers in the loop, and a bit that says whether more may join it.
-  alignas(64) std::atomic<uint32_t> gate_ = 0;
+  int size_;
+  /// Null for one thread.
+  std::unique_ptr<Team> team_;
 };
 
 }  // namespace kiln

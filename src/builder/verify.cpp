@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/evictable_file.h"
 #include "builder/builder.h"
 #include "passes/passes.h"
 
@@ -52,6 +53,7 @@ Graph like_engine(Graph graph, const BuildOptions& options, const Graph& stored)
 }  // namespace
 
 Verification verify_engine(const Engine& engine, const VerifyOptions& options) {
+  keep_in_memory(state_of(engine)->contents().file);
   if (!options.model) return verify_against(engine, std::nullopt, options);
 
   const ModelFiles& files = *options.model;

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 
+#include "base/evictable_file.h"
 #include "base/tensor.h"
 #include "engine/engine_state.h"
 #include "engine/file_usage.h"
@@ -105,6 +106,7 @@ struct Facts {
       : contents(state_of(engine)->contents()),
         inputs(describe_ports(engine.inputs())),
         outputs(describe_ports(engine.outputs())) {
+    keep_in_memory(contents.file);
     add_settings(recipe, "", json::parse(contents.recipe));
     for (const auto& [key, text] : engine.metadata()) metadata[key] = text;
     add_plan(state_of(engine)->planned());

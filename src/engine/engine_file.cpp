@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
-#include "base/file.h"
+#include "base/evictable_file.h"
 #include "base/hash.h"
 #include "base/tensorrt.h"
 #include "graph/json_text.h"
@@ -149,6 +149,12 @@ std::string_view data_of(std::string_view file, const Header& header) {
   return file.substr(std::min(start, file.size()));
 }
 
+/// Other than its batch.
+bool has_open_size(const Port& input) {
+  return !input.shape.empty() &&
+         std::find(input.shape.begin() + 1, input.shape.end(), kOpenSize) != input.shape.end();
+}
+
 EngineContents parse(const FileContents& file) {
   const Header header = checked_header(file.bytes);
   const std::string_view data = data_of(file.bytes, header);
@@ -184,6 +190,8 @@ EngineContents parse(const FileContents& file) {
   if (!std::ranges::equal(contents.input_shapes, contents.graph.inputs, same_rank)) {
     fail("the engine is damaged: its shapes do not fit its inputs");
   }
+  // An input of a new size may come at any time, and its plan must not depend on what has become of the file.
+  if (std::ranges::any_of(contents.graph.inputs, has_open_size)) keep_in_memory(file);
   // Planning may look at one sample only.
   for (const Shape& shape : contents.input_shapes) element_count(shape);
   if (const auto limit = description.find("workspace_limit"); limit != description.end())
@@ -231,6 +239,7 @@ uint64_t file_checksum(const EngineContents& contents) {
 }
 
 void write_engine_file(const std::filesystem::path& path, const EngineContents& contents) {
+  keep_in_memory(contents.file);
   const NewFile file(contents);
   std::vector<std::string_view> pieces = file.body();
   const uint64_t sum = checksum(pieces);
@@ -239,7 +248,7 @@ void write_engine_file(const std::filesystem::path& path, const EngineContents& 
 }
 
 EngineContents read_engine_file(const std::filesystem::path& path) {
-  const FileContents file = read_file(path);
+  const FileContents file = read_evictable_file(path);
   return with_subject(path.string(), [&] {
     try {
       return parse(file);

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "base/evictable_file.h"
 #include "base/log.h"
 #include "engine/counted_outputs.h"
 
@@ -103,6 +104,7 @@ std::shared_ptr<const LoadedNetwork> EngineState::load_on(const Device& device,
                                                           std::string_view reason) const {
   const std::lock_guard lock(mutex_);
   if (const auto found = loaded_.find(device.ordinal); found != loaded_.end()) return found->second;
+  if (!loaded_.empty()) keep_in_memory(contents_.file);
 
   const bool fits = device.target.name() == contents_.target.name();
   const bool is_loadable = !device.target.gpu || cuda::driver_loads(contents_.compiler);
@@ -134,6 +136,7 @@ std::shared_ptr<const LoadedNetwork> EngineState::load_for(const Device& device,
       return network;
   }
 
+  keep_in_memory(contents_.file);
   std::vector<Shape> shapes;
   std::vector<std::string> sizes;
   for (const Tensor& input : inputs) sizes.push_back(to_string(shapes.emplace_back(input.shape())));

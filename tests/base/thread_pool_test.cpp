@@ -1,7 +1,10 @@
 #include "base/thread_pool.h"
 
+#include <atomic>
 #include <chrono>
+#include <ctime>
 #include <latch>
+#include <thread>
 
 #include "support/support.h"
 
@@ -32,6 +35,51 @@ TEST(ThreadPool, WakesAllItsThreadsFromSleep) {
     together.arrive_and_wait();
   });
   EXPECT_EQ(tasks_by_thread, (std::vector{1, 1, 1}));
+}
+
+TEST(ThreadPool, OthersTakeTheShareOfAThreadThatIsHeldUp) {
+  constexpr int kTasks = 100;
+  for (const int slow_task : {0, 37, kTasks / 2, kTasks - 1}) {
+    ThreadPool pool(4);
+    std::latch others_done(kTasks - 1);
+    std::atomic<int> runs = 0;
+    pool.for_each(kTasks, [&](int64_t task, int) {
+      ++runs;
+      task == slow_task ? others_done.wait() : others_done.count_down();
+    });
+    EXPECT_EQ(runs, kTasks);
+  }
+}
+
+TEST(ThreadPool, LoopsDoNotMixOnMoreThreadsThanCores) {
+  ThreadPool pool(16);
+  for (int loop = 0; loop < 300; ++loop) {
+    std::vector<int> marks(2 + loop % 41, -1);
+    pool.for_each(std::ssize(marks), [&](int64_t task, int) {
+      if ((task + loop) % 7 == 0) std::this_thread::yield();
+      marks[task] += loop + 1;
+    });
+    ASSERT_EQ(marks, std::vector(marks.size(), loop));
+  }
+}
+
+TEST(ThreadPool, TakesNoProcessorTimeWhileItWaits) {
+  constexpr std::chrono::milliseconds kPause(100);
+  const auto milliseconds_used_by = [](const auto& action) {
+    const std::clock_t start = std::clock();
+    action();
+    return 1e3 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+  };
+  ThreadPool pool(3);
+  expect_each_task_runs_once(pool, 100);
+  EXPECT_LT(milliseconds_used_by([&] { std::this_thread::sleep_for(kPause); }), 25);
+  // Nor does the caller, for a worker's long task.
+  std::latch together(3);
+  const auto body = [&](int64_t, int thread) {
+    together.arrive_and_wait();
+    if (thread == 2) std::this_thread::sleep_for(kPause);
+  };
+  EXPECT_LT(milliseconds_used_by([&] { pool.for_each(3, body); }), 25);
 }
 
 TEST(ThreadPool, PassesOnAnErrorAndGoesOn) {

@@ -3,6 +3,7 @@ kiln_add_test(engine
           engine_file_test.cpp engine_test.cpp merging_test.cpp planner_test.cpp random_graph.cpp
           lanes_test.cpp sizes_test.cpp tuning_test.cpp
   USES kiln_builder kiln_harness kiln_onnx_cases)
+kiln_add_test(weights_in_memory SOURCES weights_in_memory_test.cpp USES kiln_builder kiln_harness)
 kiln_add_test(runtime SOURCES gpu_runtime_test.cpp USES kiln_builder kiln_harness)
 
 add_executable(build_scaling build_scaling.cpp)
