@@ -143,7 +143,8 @@ TEST_P(Int8On, ExtremeOperandsGiveExactSums) {
       tactics.merge(IntegerConv{channels, groups, zero_point, 0, /*follows_relu=*/true}.expect_exact());
   }
   EXPECT_EQ(tactics, (std::set<std::string>{"int8_conv_banded", "int8_conv_depthwise", "int8_conv_direct",
-                                            "int8_winograd_2x2", "int8_winograd_4x4"}));
+                                            "int8_winograd_2x2", "int8_winograd_2x2_lean",
+                                            "int8_winograd_4x4", "int8_winograd_4x4_lean"}));
 }
 
 TEST_P(Int8On, WinogradIsExactUpToItsLimit) {

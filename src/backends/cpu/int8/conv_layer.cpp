@@ -1,5 +1,7 @@
 #include "backends/cpu/int8/conv_layer.h"
 
+#include <cstring>
+
 #include "backends/cpu/int8/panels.h"
 
 namespace kiln::cpu::int8 {
@@ -23,29 +25,45 @@ int64_t sum_over(const int8_t* weights, int64_t count, const Term& term) {
   return total;
 }
 
-/// `unit` is the real number that the output counts in.
-std::optional<Finish> fuse(const Step& step, float unit) {
-  const Epilogue& epilogue = step.op.as<Conv>()->epilogue;
-  const Activation& activation = epilogue.activation;
-  const bool is_leaky =
-      activation.function == UnaryFunction::kLeakyRelu && activation.alpha > 0 && activation.alpha <= 1;
-  const std::optional<Bounds> first = is_leaky ? Bounds() : as_bounds(activation);
-  const std::optional<Bounds> second = as_bounds(epilogue.after_skip);
-  if (!first || !second) return std::nullopt;
+bool is_leaky(const Activation& activation) {
+  return activation.function == UnaryFunction::kLeakyRelu && activation.alpha > 0 && activation.alpha <= 1;
+}
 
-  Finish finish = {.slope = is_leaky ? activation.alpha : 1, .bounds = *first};
+bool can_fuse(const Epilogue& epilogue) {
+  return (is_leaky(epilogue.activation) || as_bounds(epilogue.activation)) && as_bounds(epilogue.after_skip);
+}
+
+/// The real number that a Finish counts in, if it writes `output`.
+float unit_of(Quantization output) { return output ? output.scale : 1; }
+
+/// For an epilogue that can be fused.
+Finish fuse(const Step& step, const Epilogue& epilogue, Quantization output) {
+  const float unit = unit_of(output);
+  Finish finish = {.common_scale = 1 / unit,
+                   .slope = is_leaky(epilogue.activation) ? epilogue.activation.alpha : 1};
+  Bounds bounds = as_bounds(epilogue.activation).value_or(Bounds());
   if (step.inputs.size() > Conv::kSkip) {
-    const Quantization skip = step.inputs[Conv::kSkip].quantization;
-    finish.before_skip = {first->low / unit, first->high / unit};
-    finish.skip_scale = (skip ? skip.scale : 1) / unit;
-    finish.bounds = *second;
+    finish.before_skip = {bounds.low / unit, bounds.high / unit};
+    finish.skip_scale = unit_of(step.inputs[Conv::kSkip].quantization) / unit;
+    bounds = *as_bounds(epilogue.after_skip);
   }
-  if (const Quantization output = step.outputs[0].quantization)
-    finish.bounds = in_steps(finish.bounds, output);
+  finish.rounding = output ? Rounding::of(output, bounds) : Rounding{bounds};
   return finish;
 }
 
+bool all_within(std::span<const float> values, float limit) {
+  return std::ranges::all_of(values, [=](float value) { return std::abs(value) <= limit; });
+}
+
 }  // namespace
+
+void Encoding::fill(int stored, int64_t count, char* y) const {
+  if (element_bytes == 2) {
+    std::fill_n(reinterpret_cast<int16_t*>(y), count, stored + shift);
+  } else {
+    std::memset(y, stored + shift, count);
+  }
+}
 
 std::optional<Int8ConvLayer> Int8ConvLayer::of(const Step& step) {
   const std::optional<ConvLayer> sizes = ConvLayer::of(step);
@@ -62,6 +80,15 @@ Offer Int8ConvLayer::offer(double cycles, Need::Order input) const {
                   RealPixels::need(step.outputs[0])};
   if (step.inputs.size() > Conv::kSkip) result.inputs.push_back(RealPixels::need(step.inputs[Conv::kSkip]));
   return result;
+}
+
+Encoding Int8ConvLayer::encoding() const {
+  // A weight less its zero point has nine bits.
+  if (!has_symmetric_weights()) return {};
+  const ByteRange range = select_dot_products().byte_range;
+  const bool is_up_to_127 = data().is_nonnegative && data().quantization.zero_point >= 0;
+  if (range == ByteRange::kSigned || is_up_to_127) return {1};
+  return range == ByteRange::kUnsigned ? Encoding{1, -INT8_MIN} : Encoding{};
 }
 
 const int8_t* Int8ConvLayer::stored_filter(int64_t filter) const {
@@ -106,59 +133,64 @@ std::vector<int32_t> Int8ConvLayer::offsets(int shift) const {
 double finishing_cycles() { return 4.0 / static_cast<double>(select_dot_products().lanes); }
 
 Int8ConvKernel::Int8ConvKernel(const Step& step)
-    : layer_{*ConvLayer::of(step)}, input_(step.inputs[Conv::kData]), output_(step.outputs[0]) {
+    : layer_{*ConvLayer::of(step)},
+      input_(step.inputs[Conv::kData]),
+      output_(step.outputs[0]),
+      is_fused_(can_fuse(layer_.op.epilogue)) {
   if (step.inputs.size() > Conv::kSkip) skip_.emplace(step.inputs[Conv::kSkip]);
+  const Epilogue& epilogue = layer_.op.epilogue;
   const Quantization output = step.outputs[0].quantization;
-  fused_ = fuse(step, output ? output.scale : 1);
-  const double unit = fused_ && output ? output.scale : 1;
+  if (is_fused_) {
+    finish_ = fuse(step, epilogue, output);
+  } else {
+    finish_ =
+        as_bounds(epilogue.after_skip) ? fuse(step, {{}, epilogue.after_skip}, output) : fuse(step, {}, {});
+  }
+
+  const double unit = is_fused_ ? unit_of(output) : 1;
   const double input_scale = layer_.data().quantization.scale;
   for (const float scale : step.inputs[Conv::kWeights].filters.scales.values<float>())
     scales_.push_back(static_cast<float>(input_scale * scale / unit));
   const Tensor biases = layer_.bias();
   for (const float bias : biases.values<float>()) biases_.push_back(static_cast<float>(bias / unit));
+  // Each of the three terms is then 2^29 at most.
+  finish_.is_bounded =
+      all_within(scales_, 0x1p-2F) && all_within(biases_, 0x1p29F) && finish_.skip_scale <= 0x1p21F;
 }
 
-template <class Sum>
-void Int8ConvKernel::finish(BlockSize size, Matrix<const Sum> sums, const Outputs& outputs, int64_t pixel,
+void Int8ConvKernel::finish(BlockSize size, Matrix<const int32_t> sums, const Outputs& outputs, int64_t pixel,
                             int64_t filter) const {
-  const auto at = [&](int64_t row, int64_t column) {
-    return Outputs{from(outputs.output, pixel + row, filter + column),
-                   from(outputs.skip, pixel + row, filter + column)};
+  const auto block = [&](BlockSize piece, int64_t row, int64_t column) {
+    return SumBlock<int32_t>{piece,
+                             sums.from(row, column),
+                             &scales_[filter + column],
+                             &biases_[filter + column],
+                             from(outputs.skip, pixel + row, filter + column),
+                             from(outputs.output, pixel + row, filter + column)};
   };
-  const auto apply = [&](Finish how, BlockSize piece, int64_t row, int64_t column, const Outputs& to) {
-    how.scales = &scales_[filter + column];
-    how.biases = &biases_[filter + column];
-    how.skip = to.skip;
-    how.output = to.output;
-    if constexpr (std::is_same_v<Sum, float>) {
-      loops().finish_floats(piece, sums.from(row, column), how);
-    } else {
-      loops().finish_integers(piece, sums.from(row, column), how);
-    }
-  };
-  if (fused_) return apply(*fused_, size, 0, 0, at(0, 0));
+  if (is_fused_) return loops().finish_integers(block(size, 0, 0), finish_);
   for_each_piece(size, [&](BlockSize piece, int64_t row, int64_t column) {
-    Stage stage;
-    apply(Finish(), piece, row, column, {as_reals(stage.as(piece))});
-    finish_in_floats(piece, stage.as(piece), at(row, column));
+    finish_in_stages(block(piece, row, column));
   });
 }
 
-template void Int8ConvKernel::finish(BlockSize, Matrix<const float>, const Outputs&, int64_t, int64_t) const;
-template void Int8ConvKernel::finish(BlockSize, Matrix<const int32_t>, const Outputs&, int64_t,
-                                     int64_t) const;
+void Int8ConvKernel::finish_in_stages(const SumBlock<int32_t>& block) const {
+  const Epilogue& epilogue = layer_.op.epilogue;
+  const BlockSize size = block.size;
+  const BlockSize flat = {1, size.rows * size.columns};
+  Stage first;
+  const Destination activated = first.as(size);
+  loops().finish_integers({size, block.sums, block.scales, block.biases, {}, as_reals(activated)}, {});
+  simd().unary(epilogue.activation, flat, activated, activated);
 
-void Int8ConvKernel::finish_in_floats(BlockSize size, Destination values, const Outputs& outputs) const {
-  const auto activate = [&](const Activation& activation) {
-    if (!activation.is_identity()) simd().unary(activation, {1, size.rows * size.columns}, values, values);
-  };
-  activate(layer_.op.epilogue.activation);
-  if (skip_) {
-    Stage stage;
-    simd().binary(BinaryFunction::kAdd, size, values, read(size, outputs.skip, stage), values);
-    activate(layer_.op.epilogue.after_skip);
-  }
-  write(size, values, outputs.output);
+  SumBlock<float> rest = {.size = size, .sums = activated, .skip = block.skip, .output = block.output};
+  if (as_bounds(epilogue.after_skip)) return loops().finish_floats(rest, finish_);
+  Stage second;
+  const Destination total = second.as(size);
+  rest.output = as_reals(total);
+  loops().finish_floats(rest, finish_);
+  simd().unary(epilogue.after_skip, flat, total, total);
+  write(size, total, block.output);
 }
 
 }  // namespace kiln::cpu::int8

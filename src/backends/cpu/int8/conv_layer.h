@@ -8,6 +8,29 @@
 
 namespace kiln::cpu::int8 {
 
+/// How a layer's numbers are multiplied: as bytes where that is exact, else widened to 16 bits.
+struct Encoding {
+  int64_t element_bytes = 2;
+  /// What is added to each number of the input.
+  int shift = 0;
+
+  /// Whether the input can be multiplied as it is stored.
+  bool is_identity() const { return element_bytes == 1 && shift == 0; }
+  const Multiplier& multiplier(const DotProducts& dots) const {
+    return element_bytes == 1 ? dots.bytes : dots.words;
+  }
+  /// Writes `count` elements of a number of the input.
+  void fill(int stored, int64_t count, char* y) const;
+  /// Writes one element of a weight.
+  void set(int weight, char* y) const {
+    if (element_bytes == 2) {
+      *reinterpret_cast<int16_t*>(y) = static_cast<int16_t>(weight);
+    } else {
+      *y = static_cast<char>(weight);
+    }
+  }
+};
+
 struct Int8ConvLayer : ConvLayer {
   /// Nothing unless the step is a ConvLayer with INT8 data and weights whose sums fit 32 bits.
   static std::optional<Int8ConvLayer> of(const Step& step);
@@ -21,6 +44,8 @@ struct Int8ConvLayer : ConvLayer {
   /// The weights in a filter.
   int64_t depth() const { return channels * geometry.taps(); }
   bool has_symmetric_weights() const { return !step.inputs[Conv::kWeights].filters.zero_points; }
+  /// For the host's instruction set.
+  Encoding encoding() const;
   /// By channel, then tap.
   const int8_t* stored_filter(int64_t filter) const;
   int32_t filter_zero_point(int64_t filter) const;
@@ -50,20 +75,21 @@ class Int8ConvKernel : public Int8Kernel {
   Bytes input(const Run& run) const { return input_.in(run).as<int8_t>(); }
   Outputs outputs(const Run& run) const { return {output_.in(run), skip_ ? skip_->in(run) : RealMatrix()}; }
 
-  /// Makes the results of a block, which starts at this pixel and filter, from its sums: int32_t or float.
-  template <class Sum>
-  void finish(BlockSize size, Matrix<const Sum> sums, const Outputs& outputs, int64_t pixel,
+  /// Makes the results of a block, which starts at this pixel and filter, from its sums.
+  void finish(BlockSize size, Matrix<const int32_t> sums, const Outputs& outputs, int64_t pixel,
               int64_t filter) const;
 
  private:
-  void finish_in_floats(BlockSize size, Destination values, const Outputs& outputs) const;
+  /// For an epilogue that takes more than one pass. The block fits a Stage.
+  void finish_in_stages(const SumBlock<int32_t>& block) const;
 
   Int8ConvLayer layer_;
   RealPixels input_;
   RealPixels output_;
   std::optional<RealPixels> skip_;
-  /// The whole epilogue, if it is one that Finish can express.
-  std::optional<Finish> fused_;
+  /// The whole epilogue if Finish can express it, else as much as it can of what follows the activation.
+  Finish finish_;
+  bool is_fused_;
   std::vector<float> scales_;
   std::vector<float> biases_;
 };

@@ -87,10 +87,8 @@ class ArithmeticKernel final : public ElementwiseKernel {
     const Quantization y = step.outputs[0].quantization;
     const std::optional<Bounds> bounds = as_bounds(op->activation);
     if (!a || !b || !y || !bounds) return std::nullopt;
-    return Addition{{a.scale / y.scale, a.zero_point},
-                    {b.scale / y.scale, b.zero_point},
-                    in_steps(*bounds, y),
-                    y.zero_point};
+    return Addition{
+        {a.scale / y.scale, a.zero_point}, {b.scale / y.scale, b.zero_point}, Rounding::of(y, *bounds)};
   }
 
   void compute(BlockSize size, const RealMatrix& a, const RealMatrix& b, const RealMatrix& y) const {

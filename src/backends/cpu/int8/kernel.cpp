@@ -22,14 +22,6 @@ std::optional<Bounds> as_bounds(const Activation& activation) {
   }
 }
 
-Bounds in_steps(Bounds bounds, Quantization quantization) {
-  const auto steps = [&](float real) {
-    return std::clamp<float>(real / quantization.scale, INT8_MIN - quantization.zero_point,
-                             INT8_MAX - quantization.zero_point);
-  };
-  return {steps(bounds.low), steps(bounds.high)};
-}
-
 Source Int8Kernel::read(BlockSize size, const RealMatrix& x, Stage& stage) const {
   if (x.type == DataType::kFloat32) return x.as<float>();
   const Destination y = stage.as(size);

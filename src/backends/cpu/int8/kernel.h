@@ -45,8 +45,6 @@ constexpr int64_t floats_for(int64_t bytes) { return round_up(bytes, kMemoryAlig
 
 /// The clamp that an activation is, if it is one.
 std::optional<Bounds> as_bounds(const Activation& activation);
-/// Bounds of real numbers as steps from the zero point, narrowed to what INT8 can hold.
-Bounds in_steps(Bounds bounds, Quantization quantization);
 
 /// Room on the stack for a piece of a block as floats.
 struct alignas(kMemoryAlignment) Stage {
@@ -83,6 +81,7 @@ class Int8Kernel : public Kernel {
 
 // Each is in the file of that name.
 void add_convolution_tactics(Tactics& table);
+void add_depthwise_tactics(Tactics& table);
 void add_elementwise_tactics(Tactics& table);
 void add_window_tactics(Tactics& table);
 void add_winograd_tactics(Tactics& table);

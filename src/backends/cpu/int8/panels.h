@@ -1,68 +1,80 @@
-// Integer weights as the right factors of matrix products.
+// The two factors of an integer matrix product: how its weights are packed, and where its rows lie.
 #pragma once
+
+#include <vector>
 
 #include "backends/cpu/int8/dot/products.h"
 #include "backends/cpu/partition.h"
-#include "backends/cpu/simd/microkernels.h"
+#include "backends/cpu/simd/blocks.h"
 
 namespace kiln::cpu::int8 {
 
-/// Several matrices of one shape, with a column for each filter.
-struct PanelShape {
-  int64_t matrices;
-  int64_t filters;
-  /// A column is in pieces like the rows that it meets, each padded to whole quads.
-  int64_t pieces;
-  int64_t piece_elements;
-  /// 1 or 2.
-  int64_t element_bytes;
-
-  int64_t piece_quads() const { return ceil_div(piece_elements * element_bytes, kQuadBytes); }
-  int64_t quads() const { return pieces * piece_quads(); }
-};
-
-/// The filters are cut into strips, which are the unit of work, and a strip into panels as wide as a tile.
-/// They lie in the order that they are used: by strip, matrix and panel.
+/// Filters are cut into strips, which are the unit of work, and a strip into panels as wide as a tile. The
+/// last of each is padded to whole vectors. A panel holds a quad for each filter, for each quad in a row.
 class Panels {
  public:
   /// A strip's results in INT8 fill a cache line.
   static constexpr int64_t kStripWidth = 64;
 
-  Panels(const PanelShape& shape, const DotProducts& dots);
+  Panels(int64_t filters, const DotProducts& dots)
+      : filters_(filters),
+        padded_filters_(round_up(filters, dots.lanes)),
+        panel_width_(dots.panel_vectors * dots.lanes) {}
 
-  int64_t bytes() const { return shape_.matrices * padded_filters_ * shape_.quads() * kQuadBytes; }
-  int64_t strips() const { return ceil_div(shape_.filters, kStripWidth); }
+  int64_t padded_filters() const { return padded_filters_; }
+  int64_t panel_width() const { return panel_width_; }
+  int64_t strips() const { return ceil_div(filters_, kStripWidth); }
   Range filters_of(int64_t strip) const {
-    return {strip * kStripWidth, std::min(kStripWidth, shape_.filters - strip * kStripWidth)};
+    return {strip * kStripWidth, std::min(kStripWidth, filters_ - strip * kStripWidth)};
+  }
+  int64_t padded_width(int64_t strip) const {
+    return std::min(kStripWidth, padded_filters_ - strip * kStripWidth);
   }
 
-  /// `memory` is zeroed, and outlives this.
-  void place(char* memory) { memory_ = memory; }
-  /// Sets one strip of one matrix. Each row of `columns` is a filter, with its pieces padded by zeros.
-  void set(int64_t strip, int64_t matrix, Matrix<const char> columns);
+  /// Calls visit(its padded filters) for each panel of a strip.
+  template <class Visit>
+  void for_each_panel(int64_t strip, const Visit& visit) const {
+    const Range all = {strip * kStripWidth, padded_width(strip)};
+    for (int64_t first = all.first; first < all.end(); first += panel_width_)
+      visit(Range{first, std::min(panel_width_, all.end() - first)});
+  }
 
-  /// sums = start + rows * one strip of one matrix. `start` is one row; it and the sums have kStripWidth
-  /// columns.
-  void multiply(const QuadRows& rows, int64_t strip, int64_t matrix, const int32_t* start,
-                int32_t* sums) const;
+  /// The panel that has a filter.
+  Range panel_of(int64_t filter) const {
+    const int64_t first = filter / panel_width_ * panel_width_;
+    return {first, std::min(panel_width_, padded_filters_ - first)};
+  }
 
  private:
-  /// Calls visit(columns of the strip, weights) for each panel.
-  template <class Visit>
-  void for_each_panel(int64_t strip, int64_t matrix, const Visit& visit) const;
-
-  PanelShape shape_;
-  const DotProducts& dots_;
+  int64_t filters_;
   int64_t padded_filters_;
-  /// A panel is used in slices: either some whole pieces or a part of one.
-  int64_t slice_quads_;
-  int64_t slice_pieces_;
-  char* memory_ = nullptr;
+  int64_t panel_width_;
+};
+
+/// The tables that QuadRows point to.
+struct RowPattern {
+  std::vector<int64_t> starts;
+  std::vector<int32_t> places;
+
+  /// Adds evenly spaced rows.
+  void add_rows(int64_t start, int64_t count, int64_t pitch) {
+    for (int64_t row = 0; row < count; ++row) starts.push_back(start + row * pitch);
+  }
+  /// Adds neighbouring quads to each row.
+  void add_quads(int64_t place, int64_t count) {
+    for (int64_t quad = 0; quad < count; ++quad)
+      places.push_back(static_cast<int32_t>(place + quad * kQuadBytes));
+  }
+
+  QuadRows first_rows(const char* data, int64_t count) const {
+    return {data, starts.data(), count, places.data(), std::ssize(places)};
+  }
 };
 
 /// The distance between rows of this many bytes, such that they fall on different sets of a cache.
 inline int64_t skewed_pitch(int64_t bytes) {
-  return (ceil_div(bytes, kMemoryAlignment) | 1) * kMemoryAlignment;
+  constexpr int64_t kHarmless = 256;
+  return bytes <= kHarmless ? bytes : (ceil_div(bytes, kMemoryAlignment) | 1) * kMemoryAlignment;
 }
 
 }  // namespace kiln::cpu::int8

@@ -1,9 +1,10 @@
 // Kernels that make each channel of a pixel from the same channel of other pixels.
 #include <numeric>
 
-#include "backends/cpu/int8/conv_layer.h"
+#include "backends/cpu/int8/kernel.h"
 #include "backends/cpu/lines.h"
-#include "backends/cpu/simd/window.h"
+#include "graph/ops/reduction.h"
+#include "graph/ops/resize.h"
 
 namespace kiln::cpu::int8 {
 namespace {
@@ -15,188 +16,91 @@ Offer channels_last_offer(const Step& step) {
       streaming_microseconds(step), {RealPixels::need(step.inputs[0])}, RealPixels::need(step.outputs[0])};
 }
 
-/// Lets the loops for floats do windows of INT8. A task converts a band of the input, for a slice of the
-/// channels, and makes one line of output after another.
-class FloatBands {
- public:
-  /// Where a line of output belongs.
-  struct Line {
-    Range channels;
-    int64_t first_pixel;
-    int64_t y;
-    /// The first vertical tap that is not padding.
-    int64_t first_tap;
-  };
+/// The most pixels whose sum fits 32 bits.
+constexpr int64_t kMostSummed = INT32_MAX / UINT8_MAX;
 
-  FloatBands(const Geometry& geometry, int64_t channels)
-      : h_(geometry.height()),
-        w_(geometry.width()),
-        channels_(channels),
-        slice_(std::min(channels, round_up(ceil_div(kLineFloats, w_.input), kSliceMultiple))),
-        output_floats_(round_up(w_.output * slice_, kCacheLineFloats)) {}
-
-  int64_t scratch_floats() const {
-    return output_floats_ + std::min(h_.input, (kBandLines - 1) * h_.stride + h_.span()) * w_.input * slice_;
-  }
-
-  /// Calls body(row, line), whose results go to scratch memory. The floats are x as `reading` says.
-  template <class Body>
-  void for_each(const Run& run, const Loops& loops, int64_t samples, Bytes x, Quantization reading,
-                const Body& body) const {
-    const int64_t slices = ceil_div(channels_, slice_);
-    const Partition bands =
-        Partition::for_threads(h_.output, kBandLines, samples * slices, 2, run.pool.size());
-    run.for_each(samples * bands.pieces * slices, [&](int64_t task, float* scratch) {
-      const int64_t sample = task / slices / bands.pieces;
-      const Range lines = bands[task / slices % bands.pieces];
-      const int64_t first = task % slices * slice_;
-      const Range channels = {first, std::min(slice_, channels_ - first)};
-      const Destination band = {scratch + output_floats_, channels.count};
-      const int64_t top = std::max<int64_t>(0, h_.position(lines.first, 0));
-      int64_t converted = top;
-      for (int64_t y = lines.first; y < lines.end(); ++y) {
-        // Just in time, while the lines are still in the L1 cache.
-        if (const int64_t end = std::min(h_.input, h_.position(y, h_.kernel - 1) + 1); end > converted) {
-          loops.dequantize({(end - converted) * w_.input, channels.count},
-                           x.from((sample * h_.input + converted) * w_.input, first), reading,
-                           band.from((converted - top) * w_.input));
-          converted = end;
-        }
-        const Range taps = taps_inside(h_, y);
-        const int64_t start = taps.count > 0 ? h_.position(y, taps.first) - top : 0;
-        body(WindowRow{channels.count,
-                       band.from(start * w_.input),
-                       taps.count,
-                       h_.dilation * w_.input * band.pitch,
-                       w_,
-                       {{scratch, channels.count}}},
-             Line{channels, (sample * h_.output + y) * w_.output, y, taps.first});
-      }
-    });
-  }
-
- private:
-  /// Lines of output.
-  static constexpr int64_t kBandLines = 14;
-  static constexpr int64_t kLineFloats = 1024;
-  static constexpr int64_t kSliceMultiple = 32;
-
-  WindowAxis h_;
-  WindowAxis w_;
-  int64_t channels_;
-  int64_t slice_;
-  int64_t output_floats_;
-};
-
-/// No dot product instruction fits one channel, and floats hold whole numbers exactly up to 2^24.
-class DepthwiseConv final : public Int8ConvKernel {
- public:
-  static std::optional<Offer> offer(const Step& step) {
-    constexpr int kExactBits = std::numeric_limits<float>::digits + 1;
-    const std::optional<Int8ConvLayer> layer = Int8ConvLayer::of(step);
-    if (!layer || !layer->is_planar() || layer->channels != 1 || layer->filters != 1) return std::nullopt;
-    if (!layer->sums_fit(UINT8_MAX, kExactBits)) return std::nullopt;
-    return layer->offer(nominal_vectors(layer->op.group) * layer->samples * layer->geometry.output_pixels() *
-                        layer->geometry.taps());
-  }
-
-  explicit DepthwiseConv(const Step& step)
-      : Int8ConvKernel(step),
-        bands_(layer().geometry, layer().op.group),
-        pitch_(round_up(layer().op.group, simd().lanes)) {}
-
-  Footprint footprint() const override {
-    return {(1 + layer().geometry.taps()) * pitch_, bands_.scratch_floats()};
-  }
-
-  /// A row of zeros to start the sums with, and a row of channels for each tap.
-  void pack(float* memory) override {
-    const Destination weights = {memory + pitch_, pitch_};
-    for (int64_t channel = 0; channel < layer().op.group; ++channel) {
-      const int8_t* stored = layer().stored_filter(channel);
-      for (int64_t tap = 0; tap < layer().geometry.taps(); ++tap)
-        *weights.at(tap, channel) = static_cast<float>(stored[tap] - layer().filter_zero_point(channel));
-    }
-    packed_ = memory;
-  }
-
-  void run(const Run& run) const override {
-    const Source weights = {packed_ + pitch_, pitch_};
-    const Outputs y = outputs(run);
-    const Quantization in_steps = {1, layer().data().quantization.zero_point};
-    bands_.for_each(run, loops(), samples(run), input(run), in_steps,
-                    [&](const WindowRow& row, const FloatBands::Line& line) {
-                      const WindowAxis& w = row.horizontal;
-                      windows_.depthwise(row, weights.from(line.first_tap * w.kernel, line.channels.first),
-                                         packed_);
-                      finish<float>({w.output, row.channels}, row.results.output, y, line.first_pixel,
-                                    line.channels.first);
-                    });
-  }
-
- private:
-  FloatBands bands_;
-  int64_t pitch_;
-  const float* packed_ = nullptr;
-  const WindowLoops& windows_ = select_window_loops();
-};
+/// The taps of each output along an axis that are not padding.
+std::vector<Range> all_taps_inside(const WindowAxis& axis) {
+  std::vector<Range> taps(axis.output);
+  for (int64_t i = 0; i < axis.output; ++i) taps[i] = taps_inside(axis, i);
+  return taps;
+}
 
 class PoolKernel final : public Int8Kernel {
  public:
   static std::optional<Offer> offer(const Step& step) {
-    if (step.op.as<Pool>() == nullptr || !reads_int8_images(step)) return std::nullopt;
+    const auto* op = step.op.as<Pool>();
+    if (op == nullptr || !reads_int8_images(step)) return std::nullopt;
+    const Geometry geometry = op->geometry(step.input_shape(0));
+    if (geometry.taps() > kMostSummed) return std::nullopt;
+    // INT8 has nothing to stand for the result of a window that is all padding.
+    for (const WindowAxis& axis : geometry.axes) {
+      if (std::ranges::count(all_taps_inside(axis), 0, &Range::count) > 0) return std::nullopt;
+    }
     return channels_last_offer(step);
   }
 
   explicit PoolKernel(const Step& step)
-      : pool_(step),
+      : op_(*step.op.as<Pool>()),
+        h_(op_.geometry(step.input_shape(0)).height()),
+        w_(op_.geometry(step.input_shape(0)).width()),
+        channels_(step.input_shape(0)[1]),
         input_(step.inputs[0]),
         output_(step.outputs[0]),
-        only_selects_(pool_.op.kind == PoolKind::kMax &&
-                      step.inputs[0].quantization == step.outputs[0].quantization),
-        bands_(pool_.geometry, pool_.channels) {}
+        only_selects_(op_.kind == PoolKind::kMax &&
+                      step.inputs[0].quantization == step.outputs[0].quantization) {}
 
-  Footprint footprint() const override { return {.scratch = only_selects_ ? 0 : bands_.scratch_floats()}; }
+  /// A line of results that are still to be converted.
+  Footprint footprint() const override { return {.scratch = only_selects_ ? 0 : w_.output * channels_}; }
 
   void run(const Run& run) const override {
     const RealMatrix x = input_.in(run);
     const RealMatrix y = output_.in(run);
-    if (only_selects_) return select(run, x.as<int8_t>(), y.as<int8_t>());
-    bands_.for_each(run, loops(), output_.samples(run), x.as<int8_t>(), x.quantization,
-                    [&](const WindowRow& row, const FloatBands::Line& line) {
-                      if (pool_.op.kind == PoolKind::kMax) {
-                        windows_.max_pool(row);
-                      } else {
-                        windows_.average_pool(row, pool_.counted_rows[line.y], pool_.counted_columns.data());
-                      }
-                      convert({row.horizontal.output, row.channels}, as_reals(row.results.output),
-                              from(y, line.first_pixel, line.channels.first));
-                    });
-  }
-
- private:
-  void select(const Run& run, Bytes image, Matrix<int8_t> output) const {
-    const WindowAxis& h = pool_.geometry.height();
-    const WindowAxis& w = pool_.geometry.width();
-    for_each_line(run, output_.samples(run) * h.output, w.output * pool_.channels, [&](int64_t line) {
-      const Range rows = taps_inside(h, line % h.output);
-      const int64_t top = line / h.output * h.input + h.position(line % h.output, rows.first);
-      for (int64_t x = 0; x < w.output; ++x) {
-        const Range columns = taps_inside(w, x);
-        const int64_t corner =
-            rows.count * columns.count > 0 ? top * w.input + w.position(x, columns.first) : 0;
-        const Bytes window = {image.at(corner), h.dilation * w.input * image.pitch, w.dilation * image.pitch};
-        loops().maximum(pool_.channels, {rows.count, columns.count}, window, output.at(line * w.output + x));
+    const Partition tasks =
+        Partition::for_threads(output_.samples(run) * h_.output,
+                               ceil_div(kTaskElements, w_.output * channels_), 1, 0, run.pool.size());
+    run.for_each(tasks.pieces, [&](int64_t task, float* scratch) {
+      RealMatrix staged = as_reals({scratch, channels_});
+      if (op_.kind == PoolKind::kMax) staged = {scratch, channels_, 1, x.type, x.quantization};
+      const Range lines = tasks[task];
+      for (int64_t line = lines.first; line < lines.end(); ++line) {
+        const RealMatrix results = from(y, line * w_.output);
+        pool_line(x, line, only_selects_ ? results : staged);
+        if (!only_selects_) convert({w_.output, channels_}, staged, results);
       }
     });
   }
 
-  PoolLayer pool_;
+ private:
+  static constexpr int64_t kTaskElements = 4096;
+
+  /// Maxima are stored as the input is, and averages as floats.
+  void pool_line(const RealMatrix& x, int64_t line, const RealMatrix& y) const {
+    const Bytes image = x.as<int8_t>();
+    const int64_t row = line % h_.output;
+    const int64_t top = line / h_.output * h_.input + h_.position(row, rows_[row].first);
+    for (int64_t column = 0; column < w_.output; ++column) {
+      const Bytes window = {image.at(top * w_.input + w_.position(column, columns_[column].first)),
+                            h_.dilation * w_.input * image.pitch, w_.dilation * image.pitch};
+      const BlockSize size = {rows_[row].count, columns_[column].count};
+      if (op_.kind == PoolKind::kMax) {
+        loops().maximum(channels_, size, window, y.as<int8_t>().at(column));
+      } else {
+        const auto counted = static_cast<float>(op_.counted_taps(h_, row) * op_.counted_taps(w_, column));
+        loops().mean(channels_, size, window, x.quantization, counted, y.as<float>().at(column));
+      }
+    }
+  }
+
+  const Pool& op_;
+  WindowAxis h_;
+  WindowAxis w_;
+  int64_t channels_;
   RealPixels input_;
   RealPixels output_;
   bool only_selects_;
-  FloatBands bands_;
-  const WindowLoops& windows_ = select_window_loops();
+  std::vector<Range> rows_ = all_taps_inside(h_);
+  std::vector<Range> columns_ = all_taps_inside(w_);
 };
 
 /// The mean of all pixels.
@@ -207,7 +111,7 @@ class GlobalAverage final : public Int8Kernel {
     if (op == nullptr || op->reduction != Reduction::kMean || !reads_int8_images(step)) return std::nullopt;
     const Extents& shape = step.inputs[0].shape;
     if (step.outputs[0].shape != Extents{shape[0], shape[1], 1, 1}) return std::nullopt;
-    if (shape[2].fixed * shape[3].fixed > INT32_MAX / UINT8_MAX) return std::nullopt;
+    if (shape[2].fixed * shape[3].fixed > kMostSummed) return std::nullopt;
     return channels_last_offer(step);
   }
 
@@ -220,17 +124,14 @@ class GlobalAverage final : public Int8Kernel {
   void run(const Run& run) const override {
     constexpr int64_t kSlice = 64;
     const RealMatrix x = input_.in(run);
-    const double scale = double{x.quantization.scale} / static_cast<double>(pixels_);
     const int64_t slices = ceil_div(channels_, kSlice);
     run.for_each(output_.samples(run) * slices, [&](int64_t task, float* /*scratch*/) {
       const int64_t sample = task / slices;
       const int64_t first = task % slices * kSlice;
       const int64_t count = std::min(kSlice, channels_ - first);
-      int32_t sums[kSlice];
       float means[kSlice];
-      loops().sum({pixels_, count}, x.as<int8_t>().from(sample * pixels_, first),
-                  static_cast<int32_t>(-pixels_ * x.quantization.zero_point), sums);
-      for (int64_t i = 0; i < count; ++i) means[i] = static_cast<float>(sums[i] * scale);
+      const Bytes image = {x.as<int8_t>().at(sample * pixels_, first), 0, x.pitch};
+      loops().mean(count, {1, pixels_}, image, x.quantization, static_cast<float>(pixels_), means);
       write({1, count}, {means}, from(output_.in(run), sample, first));
     });
   }
@@ -295,7 +196,6 @@ class NearestResize final : public Int8Kernel {
 }  // namespace
 
 void add_window_tactics(Tactics& table) {
-  table.add({"int8_conv_depthwise", DepthwiseConv::offer, make_kernel<DepthwiseConv>, Takes::kQuantized});
   table.add({"int8_pool", PoolKernel::offer, make_kernel<PoolKernel>, Takes::kQuantized});
   table.add({"int8_global_average", GlobalAverage::offer, make_kernel<GlobalAverage>, Takes::kQuantized});
   table.add({"int8_resize", NearestResize::offer, make_kernel<NearestResize>, Takes::kQuantized});

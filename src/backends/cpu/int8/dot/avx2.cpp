@@ -13,7 +13,7 @@ struct ByteDot : X86Vectors<8> {
 
   static KILN_DOT_INLINE __m256i add(__m256i sums, __m256i quad, __m256i weights) {
     const __m256i pairs = _mm256_maddubs_epi16(quad, weights);
-    return settled(_mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1))));
+    return plus(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
   }
 };
 
@@ -22,7 +22,7 @@ struct WordDot : X86Vectors<8> {
   static constexpr int kVectors = 2;
 
   static KILN_DOT_INLINE __m256i add(__m256i sums, __m256i quad, __m256i weights) {
-    return settled(_mm256_add_epi32(sums, _mm256_madd_epi16(quad, weights)));
+    return plus(sums, _mm256_madd_epi16(quad, weights));
   }
 };
 
@@ -32,9 +32,9 @@ const DotProducts kAvx2Products = {
     .name = "AVX2",
     .lanes = ByteDot::kLanes,
     .panel_vectors = ByteDot::kVectors,
-    .bytes = {multiply<ByteDot>, 30},
+    .bytes = multiplier<ByteDot>(30),
     .byte_range = ByteRange::kUpTo127,
-    .words = {multiply<WordDot>, 23},
+    .words = multiplier<WordDot>(23),
 };
 
 }  // namespace kiln::cpu::int8

@@ -13,7 +13,7 @@ struct ByteDot : X86Vectors<16> {
 
   static KILN_DOT_INLINE __m512i add(__m512i sums, __m512i quad, __m512i weights) {
     const __m512i pairs = _mm512_maddubs_epi16(quad, weights);
-    return settled(_mm512_add_epi32(sums, _mm512_madd_epi16(pairs, _mm512_set1_epi16(1))));
+    return plus(sums, _mm512_madd_epi16(pairs, _mm512_set1_epi16(1)));
   }
 };
 
@@ -22,7 +22,7 @@ struct WordDot : X86Vectors<16> {
   static constexpr int kVectors = 4;
 
   static KILN_DOT_INLINE __m512i add(__m512i sums, __m512i quad, __m512i weights) {
-    return settled(_mm512_add_epi32(sums, _mm512_madd_epi16(quad, weights)));
+    return plus(sums, _mm512_madd_epi16(quad, weights));
   }
 };
 
@@ -32,9 +32,9 @@ const DotProducts kAvx512Products = {
     .name = "AVX-512",
     .lanes = ByteDot::kLanes,
     .panel_vectors = ByteDot::kVectors,
-    .bytes = {multiply<ByteDot>, 40},
+    .bytes = multiplier<ByteDot>(40),
     .byte_range = ByteRange::kUpTo127,
-    .words = {multiply<WordDot>, 30},
+    .words = multiplier<WordDot>(30),
 };
 
 }  // namespace kiln::cpu::int8

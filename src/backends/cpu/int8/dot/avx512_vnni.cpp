@@ -11,7 +11,8 @@ struct ByteDot : X86Vectors<16> {
   static constexpr int kVectors = 4;
 
   static KILN_DOT_INLINE __m512i add(__m512i sums, __m512i quad, __m512i weights) {
-    return settled(_mm512_dpbusd_epi32(sums, quad, weights));
+    asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(quad), "v"(weights));
+    return sums;
   }
 };
 
@@ -20,7 +21,8 @@ struct WordDot : X86Vectors<16> {
   static constexpr int kVectors = 4;
 
   static KILN_DOT_INLINE __m512i add(__m512i sums, __m512i quad, __m512i weights) {
-    return settled(_mm512_dpwssd_epi32(sums, quad, weights));
+    asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(quad), "v"(weights));
+    return sums;
   }
 };
 
@@ -30,9 +32,9 @@ const DotProducts kAvx512VnniProducts = {
     .name = "AVX-512 VNNI",
     .lanes = ByteDot::kLanes,
     .panel_vectors = ByteDot::kVectors,
-    .bytes = {multiply<ByteDot>, 110},
+    .bytes = multiplier<ByteDot>(110),
     .byte_range = ByteRange::kUnsigned,
-    .words = {multiply<WordDot>, 55},
+    .words = multiplier<WordDot>(55),
 };
 
 }  // namespace kiln::cpu::int8

@@ -11,7 +11,8 @@ struct ByteDot : X86Vectors<8> {
   static constexpr int kVectors = 2;
 
   static KILN_DOT_INLINE __m256i add(__m256i sums, __m256i quad, __m256i weights) {
-    return settled(_mm256_dpbusd_avx_epi32(sums, quad, weights));
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(quad), "x"(weights));
+    return sums;
   }
 };
 
@@ -20,7 +21,8 @@ struct WordDot : X86Vectors<8> {
   static constexpr int kVectors = 2;
 
   static KILN_DOT_INLINE __m256i add(__m256i sums, __m256i quad, __m256i weights) {
-    return settled(_mm256_dpwssd_avx_epi32(sums, quad, weights));
+    asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(quad), "x"(weights));
+    return sums;
   }
 };
 
@@ -30,9 +32,9 @@ const DotProducts kAvxVnniProducts = {
     .name = "AVX-VNNI",
     .lanes = ByteDot::kLanes,
     .panel_vectors = ByteDot::kVectors,
-    .bytes = {multiply<ByteDot>, 58},
+    .bytes = multiplier<ByteDot>(58),
     .byte_range = ByteRange::kUnsigned,
-    .words = {multiply<WordDot>, 29},
+    .words = multiplier<WordDot>(29),
 };
 
 }  // namespace kiln::cpu::int8

@@ -20,9 +20,9 @@ const DotProducts kNeonProducts = {
     .name = "NEON",
     .lanes = ByteDot::kLanes,
     .panel_vectors = ByteDot::kVectors,
-    .bytes = {multiply<ByteDot>, 7},
+    .bytes = multiplier<ByteDot>(7),
     .byte_range = ByteRange::kSigned,
-    .words = {multiply<WordDot>, 6},
+    .words = multiplier<WordDot>(6),
 };
 
 }  // namespace kiln::cpu::int8

@@ -38,9 +38,9 @@ const DotProducts kPortableProducts = {
     .name = "baseline",
     .lanes = PlainDot<int8_t>::kLanes,
     .panel_vectors = PlainDot<int8_t>::kVectors,
-    .bytes = {multiply<PlainDot<int8_t>>, 1},
+    .bytes = multiplier<PlainDot<int8_t>>(1),
     .byte_range = ByteRange::kSigned,
-    .words = {multiply<PlainDot<int16_t>>, 1},
+    .words = multiplier<PlainDot<int16_t>>(1),
 };
 
 }  // namespace kiln::cpu::int8

@@ -5,38 +5,64 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 namespace kiln::cpu::int8 {
 
 constexpr int64_t kQuadBytes = 4;
 
-/// Rows of quads. Each is in pieces, which start at data + row * pitch + piece * piece_pitch.
+/// Rows of quads, each at data + starts[row] + places[quad]. So the windows of an image are rows too.
 struct QuadRows {
   const char* data = nullptr;
+  const int64_t* starts = nullptr;
   int64_t count = 0;
-  int64_t pitch = 0;
-  int64_t pieces = 1;
-  int64_t piece_pitch = 0;
-  /// Quads in a piece.
+  const int32_t* places = nullptr;
+  /// Quads in a row.
   int64_t depth = 0;
+};
+
+/// Memory that is only prefetched, and so may reach beyond its buffer.
+struct Region {
+  uintptr_t address = 0;
+  int64_t bytes = 0;
 };
 
 /// sums = start + rows * weights, for one panel of weights. All three are padded to whole vectors.
 struct IntegerProduct {
   QuadRows rows;
-  int64_t vectors = 0;
-  /// A quad for each column, for each quad in a row. What follows them is brought into the cache meanwhile.
+  int64_t columns = 0;
+  /// A quad for each column, for each quad in a row.
   const char* weights = nullptr;
-  /// It may be the sums.
+  /// One row.
   const int32_t* start = nullptr;
-  int64_t start_pitch = 0;
   int32_t* sums = nullptr;
   int64_t sums_pitch = 0;
+  /// What is brought into the cache meanwhile. If empty, it is what follows the weights.
+  Region upcoming;
+};
+
+/// sums = start + the sum of taps[i] * weights[i], where each channel has quads of its own on both sides.
+struct ChannelProduct {
+  static constexpr int64_t kTapMultiple = 3;
+
+  int64_t pixels = 0;
+  /// Whole vectors. It is also the distance between the pixels of the sums.
+  int64_t channels = 0;
+  /// Where each is for the first pixel.
+  std::span<const char* const> taps;
+  int64_t pixel_pitch = 0;
+  /// A row for each tap.
+  const char* weights = nullptr;
+  int64_t weights_pitch = 0;
+  /// One pixel.
+  const int32_t* start = nullptr;
+  int32_t* sums = nullptr;
 };
 
 struct Multiplier {
   void (*multiply)(const IntegerProduct& product);
+  void (*multiply_channels)(const ChannelProduct& product);
   /// On one core, roughly.
   double products_per_cycle;
 };

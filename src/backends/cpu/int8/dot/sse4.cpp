@@ -13,7 +13,7 @@ struct ByteDot : X86Vectors<4> {
 
   static KILN_DOT_INLINE __m128i add(__m128i sums, __m128i quad, __m128i weights) {
     const __m128i pairs = _mm_maddubs_epi16(quad, weights);
-    return settled(_mm_add_epi32(sums, _mm_madd_epi16(pairs, _mm_set1_epi16(1))));
+    return plus(sums, _mm_madd_epi16(pairs, _mm_set1_epi16(1)));
   }
 };
 
@@ -22,7 +22,7 @@ struct WordDot : X86Vectors<4> {
   static constexpr int kVectors = 2;
 
   static KILN_DOT_INLINE __m128i add(__m128i sums, __m128i quad, __m128i weights) {
-    return settled(_mm_add_epi32(sums, _mm_madd_epi16(quad, weights)));
+    return plus(sums, _mm_madd_epi16(quad, weights));
   }
 };
 
@@ -32,9 +32,9 @@ const DotProducts kSse4Products = {
     .name = "SSE4",
     .lanes = ByteDot::kLanes,
     .panel_vectors = ByteDot::kVectors,
-    .bytes = {multiply<ByteDot>, 15},
+    .bytes = multiplier<ByteDot>(15),
     .byte_range = ByteRange::kUpTo127,
-    .words = {multiply<WordDot>, 12},
+    .words = multiplier<WordDot>(12),
 };
 
 }  // namespace kiln::cpu::int8

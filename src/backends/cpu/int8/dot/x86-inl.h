@@ -32,10 +32,15 @@ struct X86Vectors {
     if constexpr (kLanes == 16) _mm512_storeu_si512(to, sums);
   }
 
-  /// Keeps the compiler from regrouping additions, which takes more registers than a tile leaves.
+  /// Sums are added to in assembly here and with VNNI. Left to itself, the compiler regroups the additions or
+  /// moves the sums about, which takes more registers than a tile leaves.
   template <class Vector>
-  static KILN_DOT_INLINE Vector settled(Vector sums) {
-    asm("" : "+v"(sums));
+  static KILN_DOT_INLINE Vector plus(Vector sums, Vector terms) {
+    if constexpr (kLanes == 4) {
+      asm("paddd %1, %0" : "+x"(sums) : "x"(terms));
+    } else {
+      asm("vpaddd %1, %0, %0" : "+v"(sums) : "v"(terms));
+    }
     return sums;
   }
 };

@@ -10,7 +10,6 @@
 #include "backends/cpu/int8/simd/conversion-inl.h"
 #include "backends/cpu/int8/simd/finish-inl.h"
 #include "backends/cpu/int8/simd/pooling-inl.h"
-#include "backends/cpu/int8/simd/winograd-inl.h"
 
 namespace kiln::cpu::int8::HWY_NAMESPACE {
 
@@ -19,12 +18,13 @@ constexpr Loops kLoops = {
     .dequantize = dequantize,
     .widen = widen,
     .shift = shift,
+    .interleave_words = interleave_words,
+    .interleave_bytes = interleave_bytes,
     .finish_integers = finish_sums<int32_t>,
     .finish_floats = finish_sums<float>,
     .add = add,
     .maximum = maximum,
-    .sum = sum,
-    .winograd = {kTransforms<0>, kTransforms<1>},
+    .mean = mean,
 };
 
 }  // namespace kiln::cpu::int8::HWY_NAMESPACE

@@ -34,52 +34,69 @@ struct Bounds {
   bool operator==(const Bounds&) const = default;
 };
 
+/// How numbers that count steps from the zero point are stored.
+struct Rounding {
+  /// In steps. They keep the stored number within INT8.
+  Bounds bounds;
+  int16_t zero_point = 0;
+  /// What the bounds are stored as.
+  int8_t lowest = INT8_MIN;
+  int8_t highest = INT8_MAX;
+
+  /// Of real numbers that are clamped first.
+  static Rounding of(Quantization quantization, Bounds reals = {}) {
+    const auto zero_point = static_cast<int16_t>(quantization.zero_point);
+    const auto steps = [&](float real) {
+      return std::clamp<float>(real / quantization.scale, INT8_MIN - zero_point, INT8_MAX - zero_point);
+    };
+    return {{steps(reals.low), steps(reals.high)},
+            zero_point,
+            quantization.stored(std::min(reals.low, reals.high)),
+            quantization.stored(reals.high)};
+  }
+};
+
 /// How sums become results. For an INT8 output every number is in its steps, and counts from its zero point.
 ///
 ///   x = sum * scale + bias;  x = max(x, slope * x);  x = clamp(x, before_skip) + skip * skip_scale;
 ///   output = clamp(x, bounds)
+///
+/// Where the sums are floats, the first step is x = sum * common_scale, and there is no slope.
 struct Finish {
-  /// By column.
-  const float* scales = nullptr;
-  const float* biases = nullptr;
+  float common_scale = 1;
   float slope = 1;
   Bounds before_skip;
   float skip_scale = 1;
-  Bounds bounds;
+  /// A floating-point output has only its bounds.
+  Rounding rounding;
+  /// Whether x is known to fit a 32-bit integer.
+  bool is_bounded = false;
+};
+
+template <class Sum>
+struct SumBlock {
+  BlockSize size;
+  Matrix<const Sum> sums;
+  /// By column, for integers.
+  const float* scales = nullptr;
+  const float* biases = nullptr;
   /// Each FP32 or INT8. The skip may be absent.
   RealMatrix skip;
   RealMatrix output;
 };
 
-/// output = clamp(a * a_scale + b * b_scale, bounds), where each counts from its zero point.
+/// output = a * a_scale + b * b_scale, where each counts from its zero point.
 struct Addition {
   Quantization a;
   Quantization b;
-  Bounds bounds;
-  int32_t zero_point = 0;
+  Rounding rounding;
 };
 
-/// F(tile x tile, 3 x 3) in integers. Sums may wrap on the way: a result is exact if it has `result_bits`.
-struct IntegerWinograd {
-  int tile;
-  /// The sign among them.
-  int result_bits;
-  /// The most that the transform multiplies a weight's magnitude by.
-  int weight_gain;
-
-  constexpr int side() const { return tile + 2; }
-  constexpr int points() const { return side() * side(); }
-};
-constexpr IntegerWinograd kIntegerWinograds[] = {{2, 30, 9}, {4, 26, 144}};
-
-/// Each row of `points` is one point of the tile's square.
-struct IntegerTransforms {
-  /// `taps` has nine rows.
-  void (*weights)(int64_t count, Matrix<const int16_t> taps, Matrix<int16_t> points);
-  /// `pixels` says where each of the square's pixels is.
-  void (*input)(int64_t channels, const int8_t* const* pixels, Matrix<int16_t> points);
-  /// Adds `offsets`, by filter, and writes sums.at(line, column) + filter.
-  void (*output)(int64_t filters, Matrix<const int32_t> points, const int32_t* offsets, Matrix<int32_t> sums);
+/// Some lines of an image, from which each channel of each pixel gets a quad.
+struct QuadLines {
+  std::array<const int8_t*, 4> lines;
+  /// Between pixels.
+  int64_t pitch;
 };
 
 struct Loops {
@@ -89,18 +106,19 @@ struct Loops {
   /// These two also take an x whose columns are apart. A shift wraps.
   void (*widen)(BlockSize size, Bytes x, Matrix<int16_t> y);
   void (*shift)(BlockSize size, Bytes x, int amount, Matrix<int8_t> y);
+  /// The same for the first two lines and for all four, which are interleaved. `y` is dense.
+  void (*interleave_words)(BlockSize size, const QuadLines& x, int16_t* y);
+  void (*interleave_bytes)(BlockSize size, const QuadLines& x, int amount, int8_t* y);
 
-  void (*finish_integers)(BlockSize size, Matrix<const int32_t> sums, const Finish& finish);
-  void (*finish_floats)(BlockSize size, Source sums, const Finish& finish);
+  void (*finish_integers)(const SumBlock<int32_t>& block, const Finish& finish);
+  void (*finish_floats)(const SumBlock<float>& block, const Finish& finish);
   void (*add)(BlockSize size, Bytes a, Bytes b, const Addition& addition, Matrix<int8_t> y);
 
   /// The largest of each channel in a window of pixels, which are at window.at(row, column).
   void (*maximum)(int64_t channels, BlockSize size, Bytes window, int8_t* y);
-  /// Of each column, and `start`.
-  void (*sum)(BlockSize size, Bytes x, int32_t start, int32_t* y);
-
-  /// For each of kIntegerWinograds.
-  std::array<IntegerTransforms, std::size(kIntegerWinograds)> winograd;
+  /// The sum of the real numbers, divided by `divisor`.
+  void (*mean)(int64_t channels, BlockSize size, Bytes window, Quantization quantization, float divisor,
+               float* y);
 };
 
 /// For select_instruction_set().

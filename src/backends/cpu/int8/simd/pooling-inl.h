@@ -1,4 +1,4 @@
-// Maxima and sums over pixels, channel by channel.
+// Maxima and means over pixels, channel by channel.
 #if defined(KILN_INT8_POOLING_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef KILN_INT8_POOLING_INL_H
 #undef KILN_INT8_POOLING_INL_H
@@ -22,12 +22,18 @@ inline void maximum(int64_t channels, BlockSize size, Bytes window, int8_t* y) {
   });
 }
 
-inline void sum(BlockSize size, Bytes x, int32_t start, int32_t* y) {
-  for_each_vector<int32_t>({1, size.columns}, [=](auto tag, int64_t, int64_t column) KILN_SIMD_LAMBDA {
-    auto total = hn::Set(tag, start);
-    for (int64_t row = 0; row < size.rows; ++row)
-      total = hn::Add(total, load_widened(tag, x.at(row) + column));
-    hn::StoreU(total, tag, y + column);
+inline void mean(int64_t channels, BlockSize size, Bytes window, Quantization quantization, float divisor,
+                 float* y) {
+  const Quantization of_sums = {quantization.scale,
+                                static_cast<int32_t>(quantization.zero_point * size.rows * size.columns)};
+  for_each_vector<float>({1, channels}, [=](auto tag, int64_t, int64_t channel) KILN_SIMD_LAMBDA {
+    const hn::RebindToSigned<decltype(tag)> integers;
+    auto sum = hn::Zero(integers);
+    for (int64_t row = 0; row < size.rows; ++row) {
+      for (int64_t column = 0; column < size.columns; ++column)
+        sum = hn::Add(sum, load_widened(integers, window.at(row, column) + channel));
+    }
+    hn::StoreU(hn::Div(as_real(tag, sum, of_sums), hn::Set(tag, divisor)), tag, y + channel);
   });
 }
 

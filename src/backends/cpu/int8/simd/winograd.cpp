@@ -1,16 +1,19 @@
 // Lavin and Gray's transforms, scaled so that they need no fractions. The factor that this leaves in the
 // results is divided out at the end, which is exact.
-#if defined(KILN_INT8_WINOGRAD_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef KILN_INT8_WINOGRAD_INL_H
-#undef KILN_INT8_WINOGRAD_INL_H
-#else
-#define KILN_INT8_WINOGRAD_INL_H
-#endif
+#include "backends/cpu/int8/simd/winograd.h"
+
+#include "backends/cpu/simd/targets.h"
+
+// This includes the present file again for each instruction set.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/int8/simd/winograd.cpp"
+#include <hwy/foreach_target.h>
 
 #include "backends/cpu/int8/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::int8::HWY_NAMESPACE {
+namespace {
 
 /// Each transform works on one line of a square, in place.
 template <int kTile>
@@ -147,16 +150,28 @@ HWY_INLINE void for_each_long_step(int64_t count, const Visit& visit) {
   }
 }
 
-template <int kTile>
-void transform_weights(int64_t count, Matrix<const int16_t> taps, Matrix<int16_t> points) {
+/// The compiler drops what the other lines alone need.
+template <int kTile, int kLine = 0>
+void transform_weights(int line, int64_t count, Bytes taps, const int8_t* zero_points,
+                       Matrix<int16_t> points) {
   constexpr int kSide = kTile + 2;
+  if constexpr (kLine + 1 < kSide) {
+    if (line > kLine) return transform_weights<kTile, kLine + 1>(line, count, taps, zero_points, points);
+  }
   for_each_long_step<int16_t>(count, [=](auto tag, int64_t first) KILN_SIMD_LAMBDA {
-    transform_square<kSide, 3, kSide>(
-        [&](int row, int column)
-            KILN_SIMD_LAMBDA { return hn::LoadU(tag, taps.at(row * 3 + column) + first); },
-        [](auto& line) KILN_SIMD_LAMBDA { Lines<kTile>::weights(line); },
-        [&](int row, int column, auto point)
-            KILN_SIMD_LAMBDA { hn::StoreU(point, tag, points.at(row * kSide + column) + first); });
+    decltype(hn::Zero(tag)) weights[9];
+    KILN_UNROLL
+    for (int tap = 0; tap < 9; ++tap) weights[tap] = load_widened(tag, taps.at(tap) + first);
+    if (zero_points != nullptr) {
+      KILN_UNROLL
+      for (auto& weight : weights) weight = hn::Sub(weight, load_widened(tag, zero_points + first));
+    }
+    transform_square<kSide, 3, kSide>([&](int row, int column)
+                                          KILN_SIMD_LAMBDA { return weights[row * 3 + column]; },
+                                      [](auto& values) KILN_SIMD_LAMBDA { Lines<kTile>::weights(values); },
+                                      [&](int row, int column, auto point) KILN_SIMD_LAMBDA {
+                                        if (row == kLine) hn::StoreU(point, tag, points.at(column) + first);
+                                      });
   });
 }
 
@@ -197,7 +212,16 @@ template <size_t kIndex, int kTile = kIntegerWinograds[kIndex].tile>
 constexpr IntegerTransforms kTransforms = {transform_weights<kTile>, transform_input<kTile>,
                                            transform_output<kTile>};
 
+constexpr WinogradLoops kLoops = {kTransforms<0>, kTransforms<1>};
+
+}  // namespace
 }  // namespace kiln::cpu::int8::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
+#if HWY_ONCE
+namespace kiln::cpu::int8 {
+
+const WinogradLoops& select_winograd_loops() { return KILN_SELECT(kLoops); }
+
+}  // namespace kiln::cpu::int8
 #endif
