@@ -2,8 +2,8 @@
 // the softmax, to the second, and each operand is read with whatever strides it has.
 #include "backends/chain_patterns.h"
 #include "backends/cpu/kernel.h"
+#include "backends/cpu/panels.h"
 #include "backends/cpu/partition.h"
-#include "backends/cpu/simd/product.h"
 #include "backends/cpu/simd/reduction.h"
 #include "graph/ops/matrix.h"
 
@@ -11,49 +11,6 @@ namespace kiln::cpu {
 namespace {
 
 constexpr int64_t kBlockQueries = 48;
-
-/// A matrix as the right factor of products: panels that each start with their bias.
-class Panels {
- public:
-  Panels(BlockSize size, const Microkernels& simd)
-      : size_(size), width_(round_up(size.columns, simd.lanes)), simd_(simd) {}
-
-  /// The columns of a product: the matrix's, padded to whole vectors.
-  int64_t width() const { return width_; }
-  int64_t floats() const { return round_up((1 + size_.rows) * width_, kCacheLineFloats); }
-
-  /// Products will have `padding` in the columns that the matrix lacks.
-  void pack(Source matrix, float padding, float* memory) const {
-    for_each_panel(memory, [&](int64_t first, int64_t width, float* panel) {
-      const int64_t count = std::min(width, size_.columns - first);
-      std::fill_n(panel, count == width ? width : (1 + size_.rows) * width, 0.F);
-      std::fill(panel + count, panel + width, padding);
-      simd_.copy({size_.rows, count}, matrix.from(0, first), {panel + width, width});
-    });
-  }
-
-  void multiply(int64_t rows, Source left, float* memory, Destination output) const {
-    for_each_panel(memory, [&](int64_t first, int64_t width, const float* panel) {
-      product_.multiply({.rows = {rows, 1, size_.rows, left},
-                         .columns = width,
-                         .weights = panel + width,
-                         .bias = panel,
-                         .results = {output.from(0, first)}});
-    });
-  }
-
- private:
-  template <class Visit>
-  void for_each_panel(float* memory, const Visit& visit) const {
-    for (int64_t first = 0; first < width_; first += product_.panel_width)
-      visit(first, std::min(product_.panel_width, width_ - first), memory + first * (1 + size_.rows));
-  }
-
-  BlockSize size_;
-  int64_t width_;
-  const Microkernels& simd_;
-  const ProductLoops& product_ = select_product_loops();
-};
 
 class Attention final : public Kernel {
  public:
@@ -100,8 +57,8 @@ class Attention final : public Kernel {
         matrices, blocks.pieces,
         [&](int64_t index, float* scratch) {
           // The keys that are only padding get no weight.
-          key_panels_.pack(matrix(run, key_, index), -std::numeric_limits<float>::infinity(), scratch);
-          value_panels_.pack(matrix(run, value_, index), 0, scratch + key_panels_.floats());
+          key_panels_.pack(matrix(run, key_, index), {}, -std::numeric_limits<float>::infinity(), scratch);
+          value_panels_.pack(matrix(run, value_, index), {}, 0, scratch + key_panels_.floats());
         },
         [&](int64_t index, int64_t block, float* scratch) {
           const int64_t first = blocks[block].first * kTileRows;
@@ -143,12 +100,12 @@ class Attention final : public Kernel {
 
     simd().copy({count, depth_}, matrix(run, query_, index).from(first), scaled);
     simd().binary(BinaryFunction::kMul, {count, depth_}, scaled, {&roles_.scale, 0, 0}, scaled);
-    key_panels_.multiply(count, scaled, scratch, scores);
+    key_panels_.multiply({count, scores.pitch}, scaled, scratch, {scores});
     if (mask_)
       simd().binary(BinaryFunction::kAdd, {count, keys_}, scores, matrix(run, *mask_, index).from(first),
                     scores);
     loops_.softmax(false, {count, scores.pitch}, scores, scores);
-    value_panels_.multiply(count, scores, values, results);
+    value_panels_.multiply({count, results.pitch}, scores, values, {results});
     simd().copy({count, width_}, results, matrix(run, output_, index).from(first));
   }
 

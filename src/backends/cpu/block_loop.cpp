@@ -5,8 +5,6 @@
 namespace kiln::cpu {
 namespace {
 
-/// Enough to be worth a task, and few enough for the L1 cache.
-constexpr int64_t kBlockElements = 4096;
 /// Enough for a thread that is ahead to help the others.
 constexpr int64_t kTasksPerThread = 16;
 
@@ -70,6 +68,13 @@ BlockLoop BlockLoop::over_rows(const std::vector<Layout>& operands) {
   return {std::move(rows), row_axis, Cut::kWholeRows};
 }
 
+bool BlockLoop::has_dense_rows(int64_t length) const {
+  return operands_[0].shape.back().at(1) >= length &&
+         std::ranges::all_of(operands_, [](const Layout& operand) {
+           return operand.strides.back() == Extent(1) || operand.strides.back() == Extent(0);
+         });
+}
+
 BlockSize BlockLoop::block_size(BlockSize whole) const {
   const auto beside = [](int64_t side) { return ceil_div(kBlockElements, side); };
   if (cut_ == Cut::kSquares) {
@@ -87,10 +92,7 @@ BlockSize BlockLoop::block_size(BlockSize whole) const {
     return {piece_size(whole.rows, beside(columns), 1), columns};
   }
   // Rows that are short or not dense are taken a vector of them at a time.
-  const auto is_dense = [](const Layout& operand) {
-    return operand.strides.back() == Extent(1) || operand.strides.back() == Extent(0);
-  };
-  const bool is_along = beside(whole.columns) < kCacheLineFloats && std::ranges::all_of(operands_, is_dense);
+  const bool is_along = beside(whole.columns) < kCacheLineFloats && has_dense_rows();
   return {piece_size(whole.rows, beside(whole.columns), is_along ? 1 : kCacheLineFloats), whole.columns};
 }
 

@@ -12,8 +12,10 @@ namespace kiln::cpu {
 class BlockLoop {
  public:
   static constexpr size_t kMostOperands = 6;
-  /// No block is larger, unless over_rows() needs that for one row, or for a cache line of them.
-  static constexpr int64_t kMostElements = int64_t{128} * 128;
+  /// A block has about this many: enough to be worth a task, and few enough for the L1 cache.
+  static constexpr int64_t kBlockElements = 4096;
+  /// No block of over_elements() has more.
+  static constexpr int64_t kMostElements = 4 * kBlockElements;
 
   /// The same rows and columns of each operand.
   class Block {
@@ -44,8 +46,12 @@ class BlockLoop {
   static BlockLoop over_elements(std::vector<Layout> operands);
   /// The same for a step's output and inputs.
   static BlockLoop over_elements(const Step& step);
-  /// Gives blocks of whole rows. The operands have one shape, and a row runs along their last axis.
+  /// Gives blocks of whole rows: kBlockElements, and at most a cache line's worth of rows more. The operands
+  /// have one shape, and a row runs along their last axis.
   static BlockLoop over_rows(const std::vector<Layout>& operands);
+
+  /// Whether the rows have at least `length` elements, which in each operand are adjacent or the same.
+  bool has_dense_rows(int64_t length = 0) const;
 
   /// Calls body(block) on the run's threads, or on this one if there is little to do.
   template <class Body>

@@ -1,4 +1,6 @@
 // Kernels that work on each element by itself, in whatever layouts the operands have.
+#include <cstring>
+
 #include "backends/cpu/block_loop.h"
 
 namespace kiln::cpu {
@@ -24,9 +26,13 @@ class ArithmeticKernel final : public Kernel {
     return Offer{microseconds, std::vector(step.inputs.size(), kAnyFloats), kAnyFloats};
   }
 
-  explicit ArithmeticKernel(const Step& step) : step_(step), loop_(BlockLoop::over_elements(step)) {}
+  explicit ArithmeticKernel(const Step& step)
+      : step_(step), loop_(BlockLoop::over_elements(step)), may_stage_(!loop_.has_dense_rows(simd().lanes)) {}
 
-  Footprint footprint() const override { return {.scratch = BlockLoop::kMostElements}; }
+  Footprint footprint() const override {
+    // The first input is staged in the output.
+    return {.scratch = may_stage_ && step_.inputs.size() > 1 ? BlockLoop::kMostElements : 0};
+  }
 
   void run(const Run& run) const override {
     loop_.for_each(run, [&](const Block& block) { compute(block); });
@@ -60,13 +66,14 @@ class ArithmeticKernel final : public Kernel {
     // Rows that are shorter than a vector are best taken as one.
     const bool splits_rows =
         size.columns < simd().lanes && y.pitch == size.columns && x.pitch != size.columns * x.stride;
-    if (y.stride != 1 || (runs_along_rows && !splits_rows)) return x;
+    if (!may_stage_ || y.stride != 1 || (runs_along_rows && !splits_rows)) return x;
     simd().copy(size, x, stage);
     return stage;
   }
 
   const Step& step_;
   BlockLoop loop_;
+  bool may_stage_;
 };
 
 /// y = function(inputs...) for each element. The types are those of the output and the inputs.
@@ -139,10 +146,26 @@ class MaskKernel final : public Kernel {
   BlockLoop loop_;
 };
 
+/// The bytes of pictures as floats. Compilers vectorise pieces of a fixed size that nothing can alias.
+void widen_bytes(BlockSize size, Matrix<uint8_t> x, Destination y) {
+  for (int64_t row = 0; row < size.rows; ++row) {
+    std::array<uint8_t, 16> piece;
+    int64_t column = 0;
+    for (; column + std::ssize(piece) <= size.columns; column += std::ssize(piece)) {
+      std::memcpy(piece.data(), x.at(row) + column, piece.size());
+      std::ranges::copy(piece, y.at(row) + column);
+    }
+    std::copy(x.at(row) + column, x.at(row) + size.columns, y.at(row) + column);
+  }
+}
+
 template <class To, class From>
 void convert_block(const Microkernels& simd, const Block& block) {
   if constexpr (std::is_same_v<To, float> && std::is_same_v<From, float>) {
     simd.copy(block.size(), block.operand(1), block.operand(0));
+  } else if (std::is_same_v<To, float> && std::is_same_v<From, uint8_t> && block.operand(0).stride == 1 &&
+             block.operand<uint8_t>(1).stride == 1) {
+    widen_bytes(block.size(), block.operand<uint8_t>(1), block.operand(0));
   } else {
     map_block<To, From>(block, [](From x) { return convert_element<To>(x); });
   }

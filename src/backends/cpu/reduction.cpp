@@ -52,7 +52,7 @@ RowOperands along_axis(const Step& step, int64_t axis) {
 class RowKernel : public Kernel {
  public:
   Footprint footprint() const override {
-    return {.scratch = turns_ ? BlockLoop::kMostElements + 2 * kCacheLineFloats * length_ : 0};
+    return {.scratch = turns_ ? BlockLoop::kBlockElements + 2 * kCacheLineFloats * length_ : 0};
   }
 
  protected:

@@ -39,6 +39,11 @@ struct Sweep {
     if (lags.empty()) lags.push_back(cells.end());
   }
 
+  /// Whether there is a cell for each input, which reads only that.
+  bool is_pointwise(const WindowAxis& axis) const {
+    return lags.size() == 1 && lags[0] == cells.first && cells.count == axis.output;
+  }
+
   /// Calls visit(tap, phase, lag) for the taps that reach these phases. The last two count from its first.
   template <class Visit>
   void for_each_tap(const WindowAxis& axis, const Visit& visit) const {
@@ -252,12 +257,17 @@ class TransposedConv final : public Kernel {
     const BlockSize size = {cells.count, layer_.width(pass)};
     const Destination sums = {scratch + table_floats_, size.columns};
     const float** table = table_in(scratch);
-    for_each_line(pass, cells,
-                  [&](const Line& line) { list_taps(pass, line, input_.in(run), cells.count, table); });
+    Rows rows = {cells.count, pass.taps(), layer_.shape.channels};
+    if (!layer_.is_depthwise() && pass.rows.is_pointwise(layer_.h) && pass.columns.is_pointwise(layer_.w)) {
+      rows.starts = input_.in(run).from(cells.first);
+    } else {
+      rows.table = table;
+      for_each_line(pass, cells,
+                    [&](const Line& line) { list_taps(pass, line, input_.in(run), cells.count, table); });
+    }
     if (layer_.is_depthwise()) {
       loops_.weigh_pixels(size, pass.taps(), table, depthwise_weights_[index], sums);
     } else {
-      const Rows rows = {cells.count, pass.taps(), layer_.shape.channels, {}, table};
       for (int64_t strip = 0; strip < filters_[index].strips(); ++strip)
         filters_[index].multiply(rows, strip, {sums});
     }

@@ -117,6 +117,7 @@ TEST_P(OnInstructionSet, WorksAcrossLayoutsInManyBlocks) {
     const ValueId scaled = g.add(Binary{BinaryFunction::kMul}, {sum, g.random({channels, 1, 1})});
     g.output(g.conv(Conv{}, g.add(Binary{BinaryFunction::kSub}, {planar, scaled}), {2, channels, 1, 1}));
     g.output(g.add(Unary{{UnaryFunction::kSigmoid}}, {channels_last}));
+    g.output(g.add(Cast{DataType::kFloat32}, {g.input({2, 23, 29, channels}, DataType::kUint8)}));
     g.output(g.add(Softmax{1}, {channels_last}));
     g.output(g.add(Softmax{.axis = 1, .log = true}, {planar}));
     EXPECT_TRUE(check(g).contains("elementwise3"));

@@ -145,7 +145,7 @@ HWY_INLINE Vector gelu(Vector x) {
 }
 
 // These two are in activation.cpp.
-void unary(const Activation& activation, BlockSize size, Source input, Destination output);
+void unary(const Activation& activation, BlockSize size, const Source& input, const Destination& output);
 /// Applies the epilogue to results that were stored without it.
 void finish_in_place(BlockSize size, const Results& results);
 

@@ -21,7 +21,7 @@ HWY_NOINLINE Vector lane_by_lane(const Activation& activation, Vector x) {
 
 }  // namespace
 
-void unary(const Activation& activation, BlockSize size, Source input, Destination output) {
+void unary(const Activation& activation, BlockSize size, const Source& input, const Destination& output) {
   const float alpha = activation.alpha;
   const float beta = activation.beta;
 #define KILN_ACTIVATION(name, expression) \

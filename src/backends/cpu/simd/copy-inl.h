@@ -21,9 +21,12 @@ HWY_INLINE void cover(int64_t length, const Visit& visit) {
   visit(length - kSize);
 }
 
-inline void copy_elements(BlockSize size, Source x, Destination y) {
-  if (size.columns < size.rows)
-    return copy_elements({size.columns, size.rows}, x.transposed(), y.transposed());
+HWY_INLINE void copy_elements(BlockSize size, Source x, Destination y) {
+  if (size.columns < size.rows) {
+    size = {size.columns, size.rows};
+    x = x.transposed();
+    y = y.transposed();
+  }
   for (int64_t row = 0; row < size.rows; ++row) {
     for (int64_t column = 0; column < size.columns; ++column) *y.at(row, column) = *x.at(row, column);
   }
@@ -133,7 +136,7 @@ HWY_INLINE void separate_three(int64_t columns, Source x, Destination y) {
 #endif
 
 /// x and y do not overlap.
-inline void copy(BlockSize size, Source x, Destination y) {
+inline void copy(BlockSize size, const Source& x, const Destination& y) {
   if (size.rows == 0 || size.columns == 0) return;
   // Rows run along y's memory, and a lone column is better taken as a row.
   if (size.rows > 1 && (size.columns == 1 || (y.stride != 1 && y.pitch == 1)))

@@ -41,7 +41,8 @@ HWY_INLINE Vector power(Vector a, Vector b) {
   return lane_by_lane([](float x, float y) { return y == 2 ? x * x : std::pow(x, y); }, a, b);
 }
 
-void binary(BinaryFunction function, BlockSize size, Source left, Source right, Destination y) {
+void binary(BinaryFunction function, BlockSize size, const Source& left, const Source& right,
+            const Destination& y) {
 #define KILN_BINARY(name, expression) \
   case BinaryFunction::name:          \
     return map(                       \

@@ -13,10 +13,13 @@ struct Microkernels {
   /// Floats in a vector.
   int64_t lanes;
 
-  void (*unary)(const Activation& activation, BlockSize size, Source x, Destination y);
+  // The matrices come by reference: copying one that was just written stalls until all earlier stores are
+  // done.
+  void (*unary)(const Activation& activation, BlockSize size, const Source& x, const Destination& y);
   /// For the functions that give floats.
-  void (*binary)(BinaryFunction function, BlockSize size, Source a, Source b, Destination y);
-  void (*copy)(BlockSize size, Source x, Destination y);
+  void (*binary)(BinaryFunction function, BlockSize size, const Source& a, const Source& b,
+                 const Destination& y);
+  void (*copy)(BlockSize size, const Source& x, const Destination& y);
 };
 
 /// For select_instruction_set().
