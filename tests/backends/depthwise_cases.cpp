@@ -1,6 +1,7 @@
 // Depthwise convolutions with the 1x1 convolutions around them, which may share a kernel.
 #include "backends/cases.h"
 #include "graph/ops/movement.h"
+#include "graph/ops/reduction.h"
 
 namespace kiln::test {
 namespace {
@@ -44,6 +45,15 @@ void write(GraphWriter& g, const InvertedResidual& block, bool is_int8) {
 
 const Window kSame3 = {.pads = {1, 1, 1, 1}};
 
+/// The start of a mobile network.
+void write_separable_stem(GraphWriter& g) {
+  ValueId x = g.conv(Conv{{.strides = {2, 2}, .pads = {1, 1, 1, 1}}, 1, {{kRelu}}}, g.input({2, 3, 70, 66}),
+                     {16, 3, 3, 3});
+  x = g.conv(Conv{}, x, {24, 16, 1, 1});
+  x = g.conv(Conv{kSame3, 24, {{kRelu}}}, x, {24, 1, 3, 3});
+  g.output(g.add(Pool{PoolKind::kMax, {2, 2}, {.strides = {2, 2}}}, {x}));
+}
+
 const InvertedResidual kBlocks[] = {
     {"WithSkip", {2, 24, 19, 35}, 72, 3, kSame3, 24, {kClip, 0, 1.5F}, true},
     {"Strided", {2, 16, 21, 36}, 40, 3, {.strides = {2, 2}, .pads = {0, 1, 1, 0}}, 43, {kRelu}, false, -37},
@@ -54,7 +64,7 @@ const InvertedResidual kBlocks[] = {
 }  // namespace
 
 std::vector<Case> depthwise_cases() {
-  std::vector<Case> cases;
+  std::vector<Case> cases = {{"SeparableStem", write_separable_stem}};
   for (const InvertedResidual& block : kBlocks) {
     cases.push_back({"InvertedResidual" + block.name, [&](GraphWriter& g) { write(g, block, false); }});
     cases.push_back({"Int8InvertedResidual" + block.name, [&](GraphWriter& g) { write(g, block, true); }});

@@ -2,18 +2,24 @@ pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
 
 # Each of these is compiled for several instruction sets.
 set(loops
-  simd/activation.cpp simd/microkernels.cpp simd/product.cpp simd/reduction.cpp simd/window.cpp simd/winograd.cpp
-  int8/simd/loops.cpp)
+  simd/activation.cpp simd/microkernels.cpp simd/product.cpp simd/reduction.cpp simd/transposed.cpp simd/winograd.cpp
+  simd/filtering.cpp simd/pooling.cpp simd/resizing.cpp
+  int8/simd/loops.cpp int8/simd/winograd.cpp)
 
 kiln_add_module(cpu
   SOURCES
     backend.cpp block_loop.cpp conv_layer.cpp convolution.cpp elementwise.cpp gathering.cpp instruction_set.cpp
-    first_layer.cpp
+    banded.cpp
+    pipeline/filtering.cpp pipeline/pipeline.cpp pipeline/pointwise.cpp pipeline/pooling.cpp pipeline/resizing.cpp
+    pipeline/tactics.cpp
     matrix.cpp ordering.cpp packed_filters.cpp padding.cpp reduction.cpp reference.cpp sampling.cpp
-    suppression.cpp transposed.cpp window.cpp winograd.cpp
+    suppression.cpp transposed.cpp
+    winograd/convolution.cpp winograd/filters.cpp winograd/grid.cpp winograd/inputs.cpp winograd/outputs.cpp
+    winograd/tiling.cpp
+    attention.cpp channel_reduction.cpp gated.cpp panels.cpp
     ${loops}
-    int8/conv_layer.cpp int8/convolution.cpp int8/elementwise.cpp int8/kernel.cpp int8/panels.cpp int8/window.cpp
-    int8/winograd.cpp
+    int8/conv_layer.cpp int8/convolution.cpp int8/depthwise.cpp int8/elementwise.cpp int8/kernel.cpp
+    int8/product_conv.cpp int8/window.cpp int8/winograd.cpp
     int8/dot/avx2.cpp int8/dot/avx512.cpp int8/dot/avx512_vnni.cpp int8/dot/avx_vnni.cpp int8/dot/neon.cpp
     int8/dot/neon_dot.cpp int8/dot/portable.cpp int8/dot/products.cpp int8/dot/sse4.cpp
   USES kiln_backends PkgConfig::highway)

@@ -2,9 +2,11 @@
 
 #include <chrono>
 #include <cstring>
+#include <map>
 
 #include "backends/cpu/int8/kernel.h"
 #include "backends/dense_copy.h"
+#include "base/evictable_file.h"
 
 namespace kiln::cpu {
 namespace {
@@ -31,6 +33,40 @@ int64_t largest_scratch(const Kernels& kernels) {
   return in_whole_lines(largest);
 }
 
+/// How many operands and buffers have each constant, by its address.
+std::map<const void*, int> count_holders(const Plan& plan) {
+  std::map<const void*, int> holders;
+  for (const Buffer& buffer : plan.buffers) ++holders[buffer.contents.data()];
+  for (const Step& step : plan.steps) {
+    for (const Operand& input : step.inputs) ++holders[input.constant.data()];
+  }
+  return holders;
+}
+
+/// Gives each kernel its part of one block, in the order that they run. An engine file's copy of the weights
+/// goes as this one grows, so the two together are never much larger than either.
+std::shared_ptr<void> pack_weights(const Plan& plan, const Kernels& kernels) {
+  constexpr int64_t kFloatsForThread = 1 << 20;
+  std::vector<int64_t> starts = {0};
+  for (const std::unique_ptr<Kernel>& kernel : kernels)
+    starts.push_back(starts.back() + in_whole_lines(kernel->footprint().packed));
+  std::shared_ptr<void> memory = allocate_huge(starts.back() * sizeof(float));
+
+  const std::map<const void*, int> holders = count_holders(plan);
+  const int64_t useful_threads = starts.back() / kFloatsForThread;
+  ThreadPool pool(useful_threads > 1 ? static_cast<int>(std::min<int64_t>(useful_threads, available_cores()))
+                                     : 1);
+  pool.for_each(std::ssize(kernels), [&](int64_t step, int /*thread*/) {
+    kernels[step]->pack(static_cast<float*>(memory.get()) + starts[step]);
+    if (starts[step + 1] == starts[step]) return;
+    for (const Operand& input : plan.steps[step].inputs) {
+      if (input.constant && holders.at(input.constant.data()) == 1)
+        evict({static_cast<const char*>(input.constant.data()), input.constant.byte_size()});
+    }
+  });
+  return memory;
+}
+
 template <class Work>
 double milliseconds_for(const Work& work) {
   const auto start = std::chrono::steady_clock::now();
@@ -44,7 +80,8 @@ class CpuExecutor final : public Executor {
       : plan_(plan),
         kernels_(kernels),
         instruction_set_(instruction_set),
-        pool_(threads),
+        // Hyper-threads share the units that the kernels fill.
+        pool_(threads == 0 ? available_physical_cores() : threads),
         workers_(pool_.size()),
         buffers_(plan.buffers.size()) {
     const size_t scratch_bytes = largest_scratch(kernels) * sizeof(float);
@@ -139,15 +176,8 @@ class CpuExecutor final : public Executor {
 class CpuProgram final : public Program {
  public:
   CpuProgram(const Plan& plan, const Tactics& tactics) : plan_(plan) {
-    int64_t floats = 0;
-    for (const Step& step : plan.steps)
-      floats += in_whole_lines(kernels_.emplace_back(tactics.make(step))->footprint().packed);
-    packed_ = allocate_huge(floats * sizeof(float));
-    auto* next = static_cast<float*>(packed_.get());
-    for (const std::unique_ptr<Kernel>& kernel : kernels_) {
-      kernel->pack(next);
-      next += in_whole_lines(kernel->footprint().packed);
-    }
+    for (const Step& step : plan.steps) kernels_.push_back(tactics.make(step));
+    packed_ = pack_weights(plan, kernels_);
   }
 
   std::unique_ptr<Executor> create_executor(int threads) const override {
@@ -158,7 +188,6 @@ class CpuProgram final : public Program {
   const Plan& plan_;
   std::string_view instruction_set_ = select_microkernels().name;
   Kernels kernels_;
-  /// The weights of all kernels, in the order that they are used.
   std::shared_ptr<void> packed_;
 };
 
@@ -166,12 +195,14 @@ class CpuBackend final : public Backend {
  public:
   CpuBackend() {
     add_convolution_tactics(tactics_);
-    add_first_layer_tactics(tactics_);
+    add_banded_tactics(tactics_);
     add_winograd_tactics(tactics_);
     add_transposed_tactics(tactics_);
-    add_window_tactics(tactics_);
+    add_pipeline_tactics(tactics_);
     add_padding_tactics(tactics_);
     add_matrix_tactics(tactics_);
+    add_attention_tactics(tactics_);
+    add_gated_tactics(tactics_);
     add_reduction_tactics(tactics_);
     add_elementwise_tactics(tactics_);
     add_gathering_tactics(tactics_);
@@ -181,6 +212,7 @@ class CpuBackend final : public Backend {
     add_reference_tactics(tactics_);
     int8::add_convolution_tactics(tactics_);
     int8::add_winograd_tactics(tactics_);
+    int8::add_depthwise_tactics(tactics_);
     int8::add_window_tactics(tactics_);
     int8::add_elementwise_tactics(tactics_);
   }

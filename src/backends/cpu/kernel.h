@@ -109,20 +109,22 @@ inline double streaming_microseconds(const Step& step) {
   return nominal_vectors(floats) * kCyclesPerVector / kCyclesPerMicrosecond;
 }
 
-// Each is in the file of that name.
+// Each is in the file or folder of that name.
+void add_banded_tactics(Tactics& table);
+void add_attention_tactics(Tactics& table);
 void add_convolution_tactics(Tactics& table);
 void add_elementwise_tactics(Tactics& table);
-void add_first_layer_tactics(Tactics& table);
+void add_gated_tactics(Tactics& table);
 void add_gathering_tactics(Tactics& table);
 void add_matrix_tactics(Tactics& table);
 void add_ordering_tactics(Tactics& table);
 void add_padding_tactics(Tactics& table);
+void add_pipeline_tactics(Tactics& table);
 void add_reduction_tactics(Tactics& table);
 void add_reference_tactics(Tactics& table);
 void add_sampling_tactics(Tactics& table);
 void add_suppression_tactics(Tactics& table);
 void add_transposed_tactics(Tactics& table);
-void add_window_tactics(Tactics& table);
 void add_winograd_tactics(Tactics& table);
 
 }  // namespace kiln::cpu

@@ -1,4 +1,4 @@
-// Convolutions of very few channels, as a network's first is.
+// Convolutions of very few channels with wide windows, as the first layers of some networks are.
 #include "backends/cpu/conv_layer.h"
 #include "backends/cpu/lines.h"
 #include "backends/cpu/packed_filters.h"
@@ -89,7 +89,7 @@ class BandedConv final : public ConvKernel {
 
 }  // namespace
 
-void add_first_layer_tactics(Tactics& table) {
+void add_banded_tactics(Tactics& table) {
   table.add({"conv_banded", BandedConv::offer, make_kernel<BandedConv>});
 }
 
