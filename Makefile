@@ -12,16 +12,18 @@ JOBS ?= $(shell nproc)
 
 VENV := build/venv
 KILN := build/bin/kiln
+NEON := build/neon
 FUZZ := build/fuzzing
 FUZZ_CXXFLAGS := -O1 -gline-tables-only -fsanitize=address,undefined,fuzzer-no-link \
   -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -Wno-deprecated-declarations
 
 CONFIGURE = cmake -S . -B build -G Ninja -DCMAKE_EXPORT_COMPILE_COMMANDS=ON $(CMAKE_FLAGS)
 COMPILE = cmake --build build --parallel $(JOBS)
+EMULATE_ARM = KILN_SMALL_CASES=1 qemu-aarch64 -L /usr/aarch64-linux-gnu
 INSTALL_SYSTEM = scripts/install-system-packages
 INSTALL_PYTHON = PYTHON=$(PYTHON) scripts/install-python-packages $(VENV)
 
-.PHONY: all demo test races lint format fuzz bench-cpu bench-gpu stock yolo clean help kiln test-programs
+.PHONY: all demo test test-neon races lint format fuzz bench-cpu bench-gpu stock yolo clean help kiln test-programs
 # The targets share one build folder and one package manager. Ninja is parallel by itself.
 .NOTPARALLEL:
 
@@ -37,6 +39,14 @@ test: test-programs ## Set up, build, and run the C++ and end-to-end tests
 	@$(INSTALL_PYTHON) requirements-test.txt
 	ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
 	$(VENV)/bin/python -m pytest $(PYTEST_FLAGS)
+
+# The first processor has no dot product, so it also shows that nothing else needs one.
+test-neon: ## Cross-compile the CPU kernels for 64-bit Arm, and run their tests in an emulator
+	@$(INSTALL_SYSTEM) build neon
+	cmake -S cmake/neon -B $(NEON) -G Ninja $(CMAKE_FLAGS)
+	cmake --build $(NEON) --parallel $(JOBS)
+	$(EMULATE_ARM) -cpu cortex-a53 $(NEON)/bin/cpu_test --gtest_filter='-*/avx*:*/sse4:*/baseline:*/neondot'
+	$(EMULATE_ARM) -cpu neoverse-n1 $(NEON)/bin/cpu_test --gtest_filter='*/neondot'
 
 # clang-tidy needs the tests' compile commands and the generated headers.
 lint: test-programs ## Check the formatting, and run clang-tidy, ruff and mypy
@@ -67,7 +77,7 @@ fuzz: kiln ## Fuzz each parser for FUZZ_SECONDS, under ASan and UBSan
 	$(VENV)/bin/python fuzz/seeds.py $(FUZZ)/seeds
 	fuzz/run $(FUZZ) $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
-bench-cpu: kiln ## Time kiln against ONNX Runtime, OpenVINO and OpenCV
+bench-cpu: kiln ## Measure kiln's time and memory against ONNX Runtime, OpenVINO and OpenCV
 	@$(INSTALL_PYTHON) requirements-bench-cpu.txt
 	$(VENV)/bin/python bench/cpu.py --kiln $(KILN) $(BENCH_FLAGS)
 

@@ -1,5 +1,8 @@
 #include "backends/cases.h"
 
+#include <cstdlib>
+
+#include "graph/evaluate.h"
 #include "graph/ops/convolution.h"
 #include "graph/ops/einsum.h"
 #include "graph/ops/indexing.h"
@@ -120,6 +123,14 @@ std::vector<Case> other_cases() {
                g.conv(Conv{}, g.add(Binary{BinaryFunction::kAdd, {kRelu}}, {bent, x}), {8, channels, 1, 1}));
          }
        }},
+      {"squeeze_and_excite",
+       [](Writer g) {
+         const ValueId x = features(g, {2, 13, 14, 15});
+         const ValueId gate = features(g, {2, 13, 1, 1});
+         g.output(g.conv(Conv{}, g.add(Binary{BinaryFunction::kMul}, {x, gate}), {21, 13, 1, 1}));
+         const Conv activated = {.epilogue = {{kHardSwish}}};
+         g.output(g.conv(activated, g.add(Binary{BinaryFunction::kMul}, {gate, x}), {13, 13, 1, 1}, x));
+       }},
       {"integers",
        [](Writer g) {
          const ValueId x = g.add(Cast{DataType::kInt64}, {g.input({2, 9}, DataType::kUint8)});
@@ -223,6 +234,20 @@ std::vector<Case> other_cases() {
   };
 }
 
+/// Those that are there to fill a GPU would take an emulator minutes.
+void drop_large(std::vector<Case>& cases) {
+  constexpr int64_t kMostElements = 150'000;
+  std::erase_if(cases, [](const Case& test_case) {
+    GraphWriter writer;
+    test_case.write(writer);
+    infer_shapes(writer.graph(), writer.input_shapes());
+    const auto is_small = [](const Value& value) { return element_count(value.shape) <= kMostElements; };
+    if (std::ranges::all_of(writer.graph().values, is_small)) return false;
+    fmt::print(stderr, "KILN_SMALL_CASES leaves out {}\n", test_case.name);
+    return true;
+  });
+}
+
 }  // namespace
 
 std::vector<Case> convolution_cases() {
@@ -274,6 +299,7 @@ std::vector<Case> convolution_cases() {
          const ValueId x = features(g, {2, 12, 5, 6});
          g.output(g.conv(ConvTranspose{kSame3Stride2, 2, {1, 0}}, x, {12, 5, 3, 3}));
          g.output(g.conv(ConvTranspose{{.strides = {2, 2}}}, x, {12, 16, 2, 2}));
+         g.output(g.add(Unary{{kSigmoid}}, {g.conv(ConvTranspose{{.strides = {2, 2}}}, x, {12, 1, 2, 2})}));
        }},
       {"linear",
        [](Writer g) {
@@ -294,6 +320,7 @@ const std::vector<Case>& tactic_cases() {
     std::ranges::move(schedule_cases(), std::back_inserter(cases));
     std::ranges::move(stem_cases(), std::back_inserter(cases));
     std::ranges::move(transformer_cases(), std::back_inserter(cases));
+    if (std::getenv("KILN_SMALL_CASES") != nullptr) drop_large(cases);
     return cases;
   }();
   return kCases;
