@@ -7,13 +7,19 @@ constexpr int64_t kStripWidth = 64;
 /// The rows of a panel that are used at a time. They stay in the cache while all tiles of a block pass by.
 constexpr int64_t kSliceDepth = 512;
 
+/// A narrow panel is slow, so what is left over widens the others if it can.
+Partition cut_into_panels(int64_t vectors, int64_t usual, int64_t most) {
+  return {vectors, std::max(vectors / usual, ceil_div(vectors, most))};
+}
+
 }  // namespace
 
 PackedFilters::PackedFilters(const FilterShape& shape, const Microkernels& simd)
     : shape_(shape), simd_(simd) {
   const int64_t depth = shape.taps * shape.channels;
   const Partition vectors =
-      Partition::at_most(ceil_div(shape.filters, simd.lanes), product_.panel_width / simd.lanes);
+      cut_into_panels(ceil_div(shape.filters, simd.lanes), product_.panel_width / simd.lanes,
+                      product_.widest_panel / simd.lanes);
   for (int64_t group = 0; group < shape.groups; ++group) {
     for (int64_t i = 0; i < vectors.pieces; ++i) {
       const int64_t first = vectors[i].first * simd.lanes;
@@ -23,7 +29,7 @@ PackedFilters::PackedFilters(const FilterShape& shape, const Microkernels& simd)
       floats_ += (1 + depth) * width;
     }
   }
-  strips_ = Partition::at_most(std::ssize(panels_), std::max<int64_t>(1, kStripWidth / panels_[0].width));
+  strips_ = Partition::at_most(std::ssize(panels_), std::max<int64_t>(1, kStripWidth / panels_.back().width));
 }
 
 void PackedFilters::pack(const Tensor& weights, const Tensor& bias, float* memory) {

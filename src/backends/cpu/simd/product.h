@@ -7,7 +7,7 @@
 
 namespace kiln::cpu {
 
-/// A matrix product is computed in tiles of this many rows.
+/// A matrix product is computed in tiles of usually this many rows.
 constexpr int kTileRows = 6;
 
 /// The left factor of a product. Each row is in pieces, which lets a convolution read its taps where they
@@ -39,8 +39,9 @@ struct Product {
 };
 
 struct ProductLoops {
-  /// The most columns in a Product.
+  /// The columns of a Product that it is fastest with, and the most that it takes.
   int64_t panel_width;
+  int64_t widest_panel;
 
   void (*multiply)(const Product& product);
 };

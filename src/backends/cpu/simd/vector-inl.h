@@ -35,6 +35,23 @@ HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(Floats(), from); }
 HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, Floats(), to); }
 
+/// sum += a * b, in place and in the order written. With nearly all registers in use, GCC would move the sums
+/// around until some spill.
+HWY_INLINE void add_product(Vector& sum, Vector a, Vector b) {
+#if !HWY_COMPILER_CLANG && (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3)
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
+/// Moves a pointer on, unseen by the compiler, which would work out all addresses in advance and spill them.
+template <class T>
+HWY_INLINE void advance(T*& pointer, int64_t step) {
+  pointer += step;
+  asm volatile("" : "+r"(pointer));
+}
+
 inline HWY_NOINLINE Vector gather(const float* from, int64_t count, int64_t stride) {
   float lanes[kLanes] = {};
   for (int64_t i = 0; i < count; ++i) lanes[i] = from[i * stride];

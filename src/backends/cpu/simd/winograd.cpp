@@ -1,5 +1,3 @@
-// The transforms of Winograd's minimal filtering, F(m x m, r x r): y = A' [(G g G') * (B' d B)] A.
-// See Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks".
 #include "backends/cpu/simd/winograd.h"
 
 #include <utility>
@@ -10,276 +8,202 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/winograd.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/simd/activation-inl.h"
+#include "backends/cpu/simd/minimal_filter-inl.h"
+#include "backends/cpu/simd/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
 
-/// The one-dimensional transforms. They interpolate at pairs of points p and -p, at infinity, and, if that
-/// leaves one over, at zero; the transformed values are in this order. The two of a pair share nearly all
-/// their work, as even + odd and even - odd.
-template <int kTile, int kTaps>
-class Winograd {
+template <int kCount>
+HWY_INLINE void load_line(const float* from, int64_t step, Vector (&line)[kCount]) {
+  KILN_UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    if (i > 0) advance(from, step);
+    line[i] = load(from);
+  }
+}
+
+template <int kCount>
+HWY_INLINE void store_line(const Vector (&line)[kCount], float* to, int64_t step) {
+  KILN_UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    if (i > 0) advance(to, step);
+    store(line[i], to);
+  }
+}
+
+template <size_t kIndex>
+class Transforms {
  public:
-  static constexpr int kSide = kTile + kTaps - 1;
-
-  /// The filter's value at each point.
-  static HWY_INLINE void weights(const Vector (&g)[kTaps], Vector (&u)[kSide]) {
-    KILN_UNROLL
-    for (int pair = 0; pair < kPairs; ++pair)
-      plus_and_minus(kFactors.filter[pair], g, u[2 * pair], u[2 * pair + 1]);
-    if (kHasZero) u[kSide - 2] = g[0];
-    u[kSide - 1] = g[kTaps - 1];
-  }
-
-  static HWY_INLINE void input(const Vector (&d)[kSide], Vector (&v)[kSide]) {
-    KILN_UNROLL
-    for (int pair = 0; pair < kPairs; ++pair)
-      plus_and_minus(kFactors.input[pair], d, v[2 * pair], v[2 * pair + 1]);
-    if (kHasZero) v[kSide - 2] = dot(kFactors.input_at_zero, d, 0, 1);
-    v[kSide - 1] = dot(kFactors.input_at_infinity, d, 0, 1);
-  }
-
-  static HWY_INLINE void output(const Vector (&m)[kSide], Vector (&y)[kTile]) {
-    Vector sums[kPairs];
-    Vector differences[kPairs];
-    KILN_UNROLL
-    for (int pair = 0; pair < kPairs; ++pair) {
-      sums[pair] = hn::Add(m[2 * pair], m[2 * pair + 1]);
-      differences[pair] = hn::Sub(m[2 * pair], m[2 * pair + 1]);
-    }
-    KILN_UNROLL
-    for (int i = 0; i < kTile; ++i) y[i] = dot(kFactors.output[i], i % 2 == 0 ? sums : differences, 0, 1);
-    if (kHasZero) y[0] = hn::Add(y[0], m[kSide - 2]);
-    y[kTile - 1] = hn::Add(y[kTile - 1], m[kSide - 1]);
-  }
+  static constexpr WinogradTransforms table() { return {filters, inputs, some_inputs, outputs, results}; }
 
  private:
-  static constexpr int kPairs = (kSide - 1) / 2;
-  static constexpr bool kHasZero = kSide % 2 == 0;
+  static constexpr WinogradAxis kAxis = kWinogradAxes[kIndex];
+  static constexpr int kPoints = kAxis.points();
+  static_assert(kPoints <= kMostWinogradPoints && kAxis.taps <= kMostWinogradTaps);
+  using Filter =
+      std::conditional_t<kAxis.stride == 1, MinimalFilter<kAxis.tile, kAxis.taps>, StridedFilter<kAxis.tile>>;
 
-  /// Of the multiples of 1/8, which keep most factors exact, those that amplify rounding errors least.
-  static constexpr double point(int pair) {
-    constexpr double kBySide[][3] = {{0.375, 1.25}, {0.75, 1.375}, {0.25, 0.875, 1.75}};
-    return kBySide[kSide - 5][pair];
+  /// `sum` comes by value, which tells the compiler that no store changes it.
+  static HWY_INLINE void filter_rows(int64_t columns, Source taps, const TapRows sum, int rows,
+                                     Destination points) {
+    for (int64_t column = 0; column < columns; column += kLanes) {
+      Vector g[kAxis.taps];
+      Vector u[kAxis.filter_points()];
+      load_line(taps.at(sum.rows[0] * kAxis.taps) + column, taps.pitch, g);
+      KILN_UNROLL
+      for (Vector& tap : g) tap = hn::Mul(splat(sum.factors[0]), tap);
+      KILN_UNROLL
+      for (int y = 1; y < kMostWinogradTaps; ++y) {
+        if (y >= rows) break;
+        Vector more[kAxis.taps];
+        load_line(taps.at(sum.rows[y] * kAxis.taps) + column, taps.pitch, more);
+        KILN_UNROLL
+        for (int x = 0; x < kAxis.taps; ++x) g[x] = hn::MulAdd(splat(sum.factors[y]), more[x], g[x]);
+      }
+      Filter::filter(g, u);
+      store_line(u, points.data + column, points.pitch);
+    }
   }
 
-  /// Coefficients, from the constant term up.
-  using Polynomial = std::array<double, kSide>;
-
-  /// The product of x - p over the finite points p other than `spared`.
-  static constexpr Polynomial vanishing_except(double spared) {
-    Polynomial product = {1};
-    for (int i = 0; i < kSide - 1; ++i) {
-      const double root = i == 2 * kPairs ? 0 : i % 2 == 0 ? point(i / 2) : -point(i / 2);
-      if (root == spared) continue;
-      for (int k = kSide - 1; k >= 0; --k) product[k] = (k > 0 ? product[k - 1] : 0) - root * product[k];
-    }
-    return product;
+  static void filters(int64_t columns, Source taps, const TapRows& sum, Destination points) {
+    if (sum.count == 3) return filter_rows(columns, taps, sum, 3, points);
+    filter_rows(columns, taps, sum, sum.count, points);
   }
 
-  static constexpr double power(double base, int exponent) {
-    return exponent == 0 ? 1 : base * power(base, exponent - 1);
+  static void inputs(BlockSize size, Sequences<const float> inputs, Sequences<float> points) {
+    for (int64_t row = 0; row < size.rows; ++row) {
+      for (int64_t column = 0; column < size.columns; column += kLanes) {
+        Vector d[kPoints];
+        Vector v[kPoints];
+        load_line(inputs.data + row * inputs.pitch + column, inputs.step, d);
+        Filter::input(d, v);
+        store_line(v, points.data + row * points.pitch + column, points.step);
+      }
+    }
   }
 
-  struct Factors {
-    float filter[kPairs][kTaps];
-    float input[kPairs][kSide];
-    float input_at_zero[kSide];
-    float input_at_infinity[kSide];
-    float output[kTile][kPairs];
-  };
-
-  static constexpr Factors derive_factors() {
-    Factors factors = {};
-    for (int pair = 0; pair < kPairs; ++pair) {
-      const double p = point(pair);
-      const Polynomial others = vanishing_except(p);
-      double at_point = 0;
-      for (int k = 0; k < kSide; ++k) at_point += others[k] * power(p, k);
-      for (int k = 0; k < kTaps; ++k) factors.filter[pair][k] = power(p, k) / at_point;
-      for (int k = 0; k < kSide; ++k) factors.input[pair][k] = others[k];
-      for (int k = 0; k < kTile; ++k) factors.output[k][pair] = power(p, k);
+  static void some_inputs(BlockSize size, Sequences<const float> inputs, Range inside,
+                          Sequences<float> points) {
+    const uint32_t is_inside = ((1U << inside.count) - 1) << inside.first;
+    for (int64_t row = 0; row < size.rows; ++row) {
+      for_each_vector(size.columns, [&](int64_t column, int64_t count) KILN_SIMD_LAMBDA {
+        Vector d[kPoints];
+        Vector v[kPoints];
+        const float* from = inputs.data + row * inputs.pitch + column;
+        KILN_UNROLL
+        for (int i = 0; i < kPoints; ++i) {
+          d[i] = splat(0);
+          if (HWY_UNLIKELY((is_inside >> i & 1) == 0)) continue;
+          d[i] = load(from, count);
+          advance(from, inputs.step);
+        }
+        Filter::input(d, v);
+        store_line(v, points.data + row * points.pitch + column, points.step);
+      });
     }
-    const Polynomial all_but_zero = vanishing_except(0);
-    const Polynomial all = vanishing_except(kInfinity);
-    for (int k = 0; k < kSide; ++k) {
-      factors.input_at_zero[k] = all_but_zero[k] / all_but_zero[0];
-      factors.input_at_infinity[k] = all[k];
-    }
-    return factors;
-  }
-  static constexpr Factors kFactors = derive_factors();
-
-  /// The sum of factors[i] * x[i] over every step-th i from `first`. Once it is inlined the factors are
-  /// constants, so that zeros cost nothing, and a one starts the sum without a multiplication.
-  template <int kCount>
-  static HWY_INLINE Vector dot(const float (&factors)[kCount], const Vector (&x)[kCount], int first,
-                               int step) {
-    int leader = first;
-    KILN_UNROLL
-    for (int i = first; i < kCount; i += step) {
-      if (factors[leader] == 0 || factors[i] == 1) leader = i;
-    }
-    Vector sum = x[0];
-    KILN_UNROLL
-    for (int i = first; i < kCount; i += step) {
-      if (i == leader) sum = factors[i] == 1 ? x[i] : hn::Mul(splat(factors[i]), x[i]);
-    }
-    KILN_UNROLL
-    for (int i = first; i < kCount; i += step) {
-      if (i == leader || factors[i] == 0) continue;
-      sum = factors[i] == 1 ? hn::Add(sum, x[i]) : hn::MulAdd(splat(factors[i]), x[i], sum);
-    }
-    return sum;
   }
 
-  template <int kCount>
-  static HWY_INLINE void plus_and_minus(const float (&factors)[kCount], const Vector (&x)[kCount],
-                                        Vector& plus, Vector& minus) {
-    const Vector even = dot(factors, x, 0, 2);
-    const Vector odd = dot(factors, x, 1, 2);
-    plus = hn::Add(even, odd);
-    minus = hn::Sub(even, odd);
+  static void outputs(BlockSize size, Sequences<const float> points, Sequences<float> outputs) {
+    for (int64_t row = 0; row < size.rows; ++row) {
+      for (int64_t column = 0; column < size.columns; column += kLanes) {
+        Vector m[kPoints];
+        Vector y[kAxis.tile];
+        load_line(points.data + row * points.pitch + column, points.step, m);
+        Filter::output(m, y);
+        store_line(y, outputs.data + row * outputs.pitch + column, outputs.step);
+      }
+    }
+  }
+
+  static void results(BlockSize size, Sequences<const float> points, const float* bias,
+                      const TilePixels& shared_tile) {
+    // A copy, which tells the compiler that no store changes it.
+    const TilePixels tile = shared_tile;
+    const int64_t output_step = tile.step * tile.corner.output.pitch;
+    const Finisher finisher(tile.corner.epilogue);
+    for (int64_t row = 0; row < size.rows; ++row) {
+      const Results line = tile.corner.from(row * tile.line_pitch);
+      for_each_vector(size.columns, [&](int64_t column, int64_t count) KILN_SIMD_LAMBDA {
+        Vector m[kPoints];
+        Vector y[kAxis.tile];
+        load_line(points.data + row * points.pitch + column, points.step, m);
+        Filter::output(m, y);
+        const Vector offset = load(bias + column);
+        KILN_UNROLL
+        for (Vector& sum : y) sum = hn::Add(sum, offset);
+        finisher.before_storing(y, line.skip.data != nullptr, [&](int x) KILN_SIMD_LAMBDA {
+          return HWY_LIKELY(x < tile.width) ? load(line.skip.at(x * tile.step) + column, count) : splat(0);
+        });
+        float* to = line.output.data + column;
+        KILN_UNROLL
+        for (int x = 0; x < kAxis.tile; ++x, advance(to, output_step)) {
+          if (HWY_UNLIKELY(x >= tile.width)) break;
+          store(y[x], to, count);
+        }
+      });
+    }
   }
 };
 
-/// Applies a one-dimensional transform both ways. read(y, row) fills a row of the input, and write(x, column)
-/// receives a column of the output.
-template <int kIn, int kOut, void (*kTransform)(const Vector (&)[kIn], Vector (&)[kOut]), class Read,
-          class Write>
-HWY_INLINE void transform_square(const Read& read, const Write& write) {
-  Vector halfway[kIn][kOut];
-  KILN_UNROLL
-  for (int y = 0; y < kIn; ++y) {
-    Vector row[kIn];
-    read(y, row);
-    kTransform(row, halfway[y]);
-  }
-  KILN_UNROLL
-  for (int x = 0; x < kOut; ++x) {
-    Vector column[kIn];
-    KILN_UNROLL
-    for (int y = 0; y < kIn; ++y) column[y] = halfway[y][x];
-    Vector transformed[kOut];
-    kTransform(column, transformed);
-    write(x, transformed);
-  }
-}
-
-// Each transform turns its square over. The point in row y and column x is number x * side + y, and the
-// output transform reads the columns of points to give rows of pixels.
-
-template <int kTile, int kTaps>
-void transform_weights(int64_t count, const float* filters, Destination points) {
-  using Transform = Winograd<kTile, kTaps>;
-  constexpr int kSide = Transform::kSide;
-  for (int64_t i = 0; i < count; i += kLanes) {
-    float* point = points.data + i;
-    transform_square<kTaps, kSide, Transform::weights>(
-        [&](int, Vector(&row)[kTaps]) KILN_SIMD_LAMBDA {
-          KILN_UNROLL
-          for (int x = 0; x < kTaps; ++x, filters += kLanes) row[x] = load(filters);
-        },
-        [&](int, const Vector(&column)[kSide]) KILN_SIMD_LAMBDA {
-          KILN_UNROLL
-          for (int y = 0; y < kSide; ++y, point += points.pitch) store(column[y], point);
-        });
-  }
-}
-
-template <int kTile, int kTaps>
-void transform_input(const TileRun& shared_run, Source image, Destination points) {
-  using Transform = Winograd<kTile, kTaps>;
-  constexpr int kSide = Transform::kSide;
-  const TileRun run = shared_run;
-  for (int64_t tile = 0; tile < run.size.rows; ++tile) {
-    const int64_t left = run.left + tile * kTile * run.step;
-    for (int64_t channel = 0; channel < run.size.columns; channel += kLanes) {
-      const int64_t count = std::min(kLanes, run.size.columns - channel);
-      const bool whole = count == kLanes && left >= 0 && left + (kSide - 1) * run.step < run.width;
-      float* point = points.at(tile) + channel;
-      transform_square<kSide, kSide, Transform::input>(
-          [&](int y, Vector(&row)[kSide]) KILN_SIMD_LAMBDA {
-            const int64_t line = run.top + y * run.step;
-            const bool inside = static_cast<uint64_t>(line) < run.height;
-            const auto pixel = [&](int x) {
-              return image.at(line * run.width + left + x * run.step) + channel;
-            };
-            if (HWY_LIKELY(whole && inside)) {
-              KILN_UNROLL
-              for (int x = 0; x < kSide; ++x) row[x] = load(pixel(x));
-              return;
-            }
-            KILN_UNROLL
-            for (int x = 0; x < kSide; ++x)
-              row[x] = inside && static_cast<uint64_t>(left + x * run.step) < run.width
-                           ? load(pixel(x), count)
-                           : splat(0);
-          },
-          [&](int, const Vector(&column)[kSide]) KILN_SIMD_LAMBDA {
-            KILN_UNROLL
-            for (int y = 0; y < kSide; ++y, point += run.point_pitch) store(column[y], point);
-          });
-    }
-  }
-}
-
-template <int kTile, int kTaps>
-void transform_output(const TileRun& shared_run, Source points, const float* bias, const Results& image) {
-  using Transform = Winograd<kTile, kTaps>;
-  constexpr int kSide = Transform::kSide;
-  const TileRun run = shared_run;
-  const Finisher finisher(image.epilogue);
-  const int64_t height = std::min<int64_t>(kTile, run.height - run.top);
-  for (int64_t tile = 0; tile < run.size.rows; ++tile) {
-    const int64_t left = run.left + tile * kTile;
-    const int64_t width = std::min<int64_t>(kTile, run.width - left);
-    const Results corner = image.from(run.top * run.width + left);
-    for (int64_t channel = 0; channel < run.size.columns; channel += kLanes) {
-      const int64_t count = std::min(kLanes, run.size.columns - channel);
-      const float* point = points.at(tile) + channel;
-      transform_square<kSide, kTile, Transform::output>(
-          [&](int, Vector(&column)[kSide]) KILN_SIMD_LAMBDA {
-            KILN_UNROLL
-            for (int y = 0; y < kSide; ++y, point += run.point_pitch) column[y] = load(point);
-          },
-          [&](int y, Vector(&row)[kTile]) KILN_SIMD_LAMBDA {
-            if (y >= height) return;
-            const int64_t first = y * run.width;
-            KILN_UNROLL
-            for (Vector& sum : row) sum = hn::Add(sum, load(bias + channel));
-            finisher.before_storing(row, corner.skip.data != nullptr, [&](int x) KILN_SIMD_LAMBDA {
-              if (HWY_UNLIKELY(x >= width)) return splat(0);
-              const float* pixel = corner.skip.at(first + x) + channel;
-              prefetch_later(pixel, 2 * kTile * corner.skip.pitch);
-              return load(pixel, count);
-            });
-            KILN_UNROLL
-            for (int x = 0; x < kTile; ++x) {
-              if (HWY_UNLIKELY(x >= width)) break;
-              float* pixel = corner.output.at(first + x) + channel;
-              prefetch_later(pixel, 2 * kTile * corner.output.pitch);
-              store(row[x], pixel, count);
-            }
-          });
-    }
-    for (int64_t y = 0; y < height; ++y)
-      finisher.after_storing({width, run.size.columns}, corner.from(y * run.width));
-  }
-}
-
 template <size_t... kIndex>
-constexpr auto winograd_transforms(std::index_sequence<kIndex...>) {
-  return std::array{
-      WinogradTransforms{transform_weights<kWinogradShapes[kIndex].tile, kWinogradShapes[kIndex].taps>,
-                         transform_input<kWinogradShapes[kIndex].tile, kWinogradShapes[kIndex].taps>,
-                         transform_output<kWinogradShapes[kIndex].tile, kWinogradShapes[kIndex].taps>}...};
+constexpr auto all_transforms(std::index_sequence<kIndex...>) {
+  return std::array{Transforms<kIndex>::table()...};
 }
 
-constexpr WinogradLoops kLoops = {
-    winograd_transforms(std::make_index_sequence<std::size(kWinogradShapes)>())};
+void finish(BlockSize size, const Results& results) {
+  Finisher(results.epilogue).after_storing(size, results);
+}
+
+/// One panel of the rows from `first_row` to `end_row`, which make whole tiles.
+template <int kRows, int kVectors>
+void multiply_tiles(const PointProduct& product, int64_t column, int64_t first_row, int64_t end_row,
+                    Prefetchers& shared) {
+  using Sums = Tile<kRows, kVectors>;
+  Prefetchers prefetchers = shared;
+  for (int64_t row = first_row; row < end_row; row += kRows) {
+    Sums sums(nullptr, Sums::kWidth);
+    typename Sums::Ends ends;
+    Sums::find_ends({product.inputs.at(row), product.inputs.pitch}, product.depth, ends);
+    const float* filters = product.filters + column * product.depth;
+    sums.multiply(ends, product.depth, filters, prefetchers);
+    const Destination place = {product.sums + row * product.width + column, product.width};
+    if (product.accumulates) sums.add(place);
+    sums.write(place);
+    product.errands->run_some();
+  }
+  shared = prefetchers;
+}
+
+/// Indexed by (rows - 1) * kPanelVectors + vectors - 1.
+template <int... kIndex>
+constexpr auto tile_functions(std::integer_sequence<int, kIndex...>) {
+  return std::array{&multiply_tiles<kIndex / kPanelVectors + 1, kIndex % kPanelVectors + 1>...};
+}
+
+void multiply(const PointProduct& product) {
+  static constexpr auto kFunctions =
+      tile_functions(std::make_integer_sequence<int, kTileRows * kPanelVectors>());
+  constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
+  const auto [tiles, height, in_tall_tiles] = TileRows(product.tiles, kTileRows);
+  const int64_t turns = tiles * ceil_div(product.width, kPanelWidth) *
+                        std::max<int64_t>(1, product.depth / Prefetchers::kTurnDepth);
+  Prefetchers prefetchers = {
+      {product.upcoming_filters,
+       turns * Prefetchers::weight_requests(std::min<int64_t>(kPanelVectors, product.width / kLanes))},
+      {product.upcoming_inputs, turns}};
+  for (int64_t column = 0; column < product.width; column += kPanelWidth) {
+    const int64_t vectors = std::min<int64_t>(kPanelVectors, (product.width - column) / kLanes);
+    kFunctions[(height - 1) * kPanelVectors + vectors - 1](product, column, 0, in_tall_tiles, prefetchers);
+    if (in_tall_tiles < product.tiles)
+      kFunctions[(height - 2) * kPanelVectors + vectors - 1](product, column, in_tall_tiles, product.tiles,
+                                                             prefetchers);
+  }
+}
+
+constexpr WinogradLoops kLoops = {all_transforms(std::make_index_sequence<std::size(kWinogradAxes)>()),
+                                  finish, kPanelVectors* kLanes, multiply};
 
 }  // namespace
 }  // namespace kiln::cpu::HWY_NAMESPACE

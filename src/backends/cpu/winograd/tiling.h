@@ -1,0 +1,46 @@
+// How a convolution is cut into Winograd tiles. It does not depend on the processor.
+#pragma once
+
+#include "backends/cpu/conv_layer.h"
+#include "backends/cpu/simd/winograd.h"
+
+namespace kiln::cpu::winograd {
+
+struct TiledAxis {
+  /// An index into kWinogradAxes.
+  size_t index;
+  WindowAxis window;
+
+  const WinogradAxis& form() const { return kWinogradAxes[index]; }
+  const WinogradTransforms& in(const WinogradLoops& loops) const { return loops.transforms[index]; }
+  int64_t tiles() const;
+};
+
+struct Tiling {
+  TiledAxis vertical;
+  TiledAxis horizontal;
+  /// A first layer has too few channels for a product. So each square of `fold` by `fold` pixels of its
+  /// padded input counts as one pixel, with channels by row, column and channel; the axes are those pixels'.
+  int64_t fold;
+  /// Of one group, after folding.
+  int64_t channels;
+
+  /// The one with the fewest products, and no tile beyond `largest`. Nothing unless it has a tile of that
+  /// size, so that each tiling is found once.
+  static std::optional<Tiling> of(const ConvLayer& layer, int largest);
+
+  int64_t tiles() const { return vertical.tiles() * horizontal.tiles(); }
+  int64_t points() const { return vertical.form().points() * horizontal.form().points(); }
+  int64_t filter_points() const {
+    return vertical.form().filter_points() * horizontal.form().filter_points();
+  }
+  int64_t taps() const { return vertical.form().taps * horizontal.form().taps; }
+};
+
+/// At least `floats`, as an odd number of cache lines, so that a tile's points fall into different sets of
+/// the cache.
+inline int64_t staggered(int64_t floats) {
+  return (ceil_div(floats, kCacheLineFloats) | 1) * kCacheLineFloats;
+}
+
+}  // namespace kiln::cpu::winograd
