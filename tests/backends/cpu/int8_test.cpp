@@ -27,7 +27,8 @@ class Int8On : public ::testing::TestWithParam<InstructionSet> {
 };
 
 /// The first output of a graph with one input, by the tactic of its Conv.
-std::map<std::string, std::vector<float>> results_by_tactic(GraphWriter& writer, const Tensor& input) {
+std::map<std::string, std::vector<float>> results_by_tactic(GraphWriter& writer, const Tensor& input,
+                                                            int threads = 2) {
   const std::unique_ptr<Backend> backend = cpu::create_backend();
   infer_shapes(writer.graph(), writer.input_shapes());
   const BatchedGraph lowered = lower_for_batches(writer.graph(), writer.input_shapes(), false);
@@ -40,7 +41,7 @@ std::map<std::string, std::vector<float>> results_by_tactic(GraphWriter& writer,
       result.resize(product(plan.outputs[0].shape).at(plan.max_batch));
       const void* inputs[] = {input.data()};
       void* outputs[] = {result.data()};
-      backend->load(plan, {})->create_executor(2)->run(plan.max_batch, inputs, outputs);
+      backend->load(plan, {})->create_executor(threads)->run(plan.max_batch, inputs, outputs);
     }
   }
   return results;
@@ -107,14 +108,15 @@ struct IntegerConv {
 
   Conv op() const { return {{.pads = {1, 1, 1, 1}}, groups}; }
 
-  GraphWriter graph() const {
+  GraphWriter graph(Quantization output = {}) const {
     GraphWriter g;
     ValueId x = g.input(input().shape());
     if (follows_relu) x = g.add(Unary{{UnaryFunction::kRelu}}, {x});
     const Tensor zero = make_tensor({}, std::vector{weight_zero_point});
     const ValueId w =
         g.add(Dequantize{0}, {g.constant(weights()), g.constant(floats({}, {1})), g.constant(zero)});
-    g.output(g.add(op(), {g.rounded(x, {1, zero_point}), w}));
+    const ValueId y = g.add(op(), {g.rounded(x, {1, zero_point}), w});
+    g.output(output ? g.rounded(y, output) : y);
     return g;
   }
 
@@ -176,6 +178,76 @@ TEST_P(Int8On, BitsAreThoseOfTheBaseline) {
     const std::vector<float> expected = results_by_tactic(g, input).at("int8_conv_direct");
     for (const auto& [tactic, result] : results) EXPECT_TRUE(result == expected) << tactic;
   }
+}
+
+/// A layer that crosses some edge of the kernels' blocks.
+struct BlockedLayer {
+  const char* name;
+  Shape input;
+  Shape weights;
+  Conv op;
+  /// The input is the skip too.
+  bool is_residual = false;
+  bool follows_relu = false;
+  bool has_symmetric_weights = true;
+
+  GraphWriter graph() const {
+    GraphWriter g;
+    ValueId x = g.input(input);
+    if (follows_relu) x = g.add(Unary{{UnaryFunction::kRelu}}, {x});
+    x = g.rounded(x, {0x1p-7F});
+    const std::optional<ValueId> skip = is_residual ? std::optional(x) : std::nullopt;
+    g.output(g.rounded(g.int8_conv(op, x, weights, skip, has_symmetric_weights), {0.0217F, 3}));
+    return g;
+  }
+};
+
+std::vector<BlockedLayer> blocked_layers() {
+  using enum UnaryFunction;
+  const Window same = {.pads = {1, 1, 1, 1}};
+  const Window halving = {.strides = {2, 2}, .pads = {1, 1, 1, 1}};
+  const Epilogue leaky = {{kLeakyRelu, 0.1F}};
+  return {
+      {"read in place", {2, 88, 13, 11}, {88, 88, 1, 1}, {.epilogue = {{}, {kRelu}}}, true, true},
+      {"groups read in place", {1, 24, 23, 25}, {42, 8, 1, 1}, {{}, 3}, false, true},
+      {"filters beyond the cache", {1, 1000, 2, 3}, {800, 1000, 1, 1}},
+      {"narrower than a vector", {1, 3, 37, 35}, {3, 3, 3, 3}, {same, 1, leaky}, true},
+      {"activation in stages", {1, 20, 9, 9}, {20, 20, 3, 3}, {same, 1, {{kHardSwish}, {kRelu}}}, true},
+      {"banded groups", {2, 20, 11, 9}, {140, 10, 3, 3}, {halving, 2, leaky}},
+      {"Winograd strips", {1, 5, 30, 34}, {70, 5, 3, 3}, {same}, false, false, false},
+      {"depthwise slices", {1, 330, 19, 35}, {330, 1, 3, 3}, {same, 330, leaky}, true, true},
+      {"depthwise, stride 2", {2, 24, 37, 90}, {24, 1, 3, 3}, {halving, 24}, false, true},
+      {"depthwise 7x7", {1, 9, 19, 8}, {9, 1, 7, 7}, {{.pads = {3, 3, 3, 3}}, 9}, false, true},
+      {"depthwise, even", {1, 9, 21, 8}, {9, 1, 4, 2}, {{.strides = {3, 1}, .pads = {5, 0, 1, 3}}, 9}},
+      {"depthwise, dilated",
+       {1, 9, 13, 8},
+       {9, 1, 5, 3},
+       {{.dilations = {2, 2}, .pads = {4, 2, 4, 2}}, 9},
+       false,
+       true},
+  };
+}
+
+TEST_P(Int8On, BitsDependNeitherOnTacticNorOnThreads) {
+  for (const BlockedLayer& layer : blocked_layers()) {
+    SCOPED_TRACE(layer.name);
+    GraphWriter writer = layer.graph();
+    expect_tactics_match_reference(*cpu::create_backend(), writer, false);
+    const Tensor input = random_tensor(DataType::kFloat32, layer.input, 1);
+    const std::vector<float> expected = results_by_tactic(writer, input, 1).at("int8_conv_direct");
+    for (const auto& [tactic, result] : results_by_tactic(writer, input, 16))
+      EXPECT_TRUE(result == expected) << tactic;
+  }
+}
+
+TEST_P(Int8On, ResultsBeyond32BitsSaturate) {
+  // The sums are 10^12 steps and more.
+  const IntegerConv layer = {5};
+  GraphWriter writer = layer.graph(Quantization{0x1p-40F});
+  std::vector<float> expected = layer.sums();
+  for (float& sum : expected) sum = std::clamp(sum, INT8_MIN * 0x1p-40F, INT8_MAX * 0x1p-40F);
+  for (const auto& [tactic, result] : results_by_tactic(writer, layer.input()))
+    EXPECT_TRUE(result == expected) << tactic;
 }
 
 TEST_P(Int8On, QuantizingRoundsTiesToEvenAndSaturates) {

@@ -51,10 +51,6 @@ Finish fuse(const Step& step, const Epilogue& epilogue, Quantization output) {
   return finish;
 }
 
-bool all_within(std::span<const float> values, float limit) {
-  return std::ranges::all_of(values, [=](float value) { return std::abs(value) <= limit; });
-}
-
 }  // namespace
 
 void Encoding::fill(int stored, int64_t count, char* y) const {
@@ -120,8 +116,8 @@ bool Int8ConvLayer::sums_fit(int64_t largest_input, int bits) const {
   return true;
 }
 
-std::vector<int32_t> Int8ConvLayer::offsets(int shift) const {
-  std::vector<int32_t> result(all_filters() + Panels::kStripWidth);
+AlignedArray<int32_t> Int8ConvLayer::offsets(int shift) const {
+  AlignedArray<int32_t> result(all_filters() + Panels::kStripWidth);
   const int64_t shifted_zero = data().quantization.zero_point + shift;
   for (int64_t filter = 0; filter < all_filters() && shifted_zero != 0; ++filter) {
     const int64_t sum = sum_over(stored_filter(filter), depth(), [](int32_t w) { return w; });
@@ -136,7 +132,9 @@ Int8ConvKernel::Int8ConvKernel(const Step& step)
     : layer_{*ConvLayer::of(step)},
       input_(step.inputs[Conv::kData]),
       output_(step.outputs[0]),
-      is_fused_(can_fuse(layer_.op.epilogue)) {
+      is_fused_(can_fuse(layer_.op.epilogue)),
+      scales_(layer_.all_filters()),
+      biases_(layer_.all_filters()) {
   if (step.inputs.size() > Conv::kSkip) skip_.emplace(step.inputs[Conv::kSkip]);
   const Epilogue& epilogue = layer_.op.epilogue;
   const Quantization output = step.outputs[0].quantization;
@@ -149,13 +147,15 @@ Int8ConvKernel::Int8ConvKernel(const Step& step)
 
   const double unit = is_fused_ ? unit_of(output) : 1;
   const double input_scale = layer_.data().quantization.scale;
-  for (const float scale : step.inputs[Conv::kWeights].filters.scales.values<float>())
-    scales_.push_back(static_cast<float>(input_scale * scale / unit));
+  const std::span scales = step.inputs[Conv::kWeights].filters.scales.values<float>();
   const Tensor biases = layer_.bias();
-  for (const float bias : biases.values<float>()) biases_.push_back(static_cast<float>(bias / unit));
-  // Each of the three terms is then 2^29 at most.
-  finish_.is_bounded =
-      all_within(scales_, 0x1p-2F) && all_within(biases_, 0x1p29F) && finish_.skip_scale <= 0x1p21F;
+  // With these limits, none of the three terms is more than 2^29.
+  finish_.is_bounded = finish_.skip_scale <= 0x1p21F;
+  for (int64_t i = 0; i < layer_.all_filters(); ++i) {
+    scales_[i] = static_cast<float>(input_scale * scales[i] / unit);
+    biases_[i] = static_cast<float>(biases.values<float>()[i] / unit);
+    finish_.is_bounded &= std::abs(scales_[i]) <= 0x1p-2F && std::abs(biases_[i]) <= 0x1p29F;
+  }
 }
 
 void Int8ConvKernel::finish(BlockSize size, Matrix<const int32_t> sums, const Outputs& outputs, int64_t pixel,

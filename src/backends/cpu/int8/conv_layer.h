@@ -56,7 +56,7 @@ struct Int8ConvLayer : ConvLayer {
   int64_t largest_weight() const;
   /// For each filter, what is added to a sum over (x + shift) to make it one over (x - zero point). More
   /// follow, to a whole strip.
-  std::vector<int32_t> offsets(int shift) const;
+  AlignedArray<int32_t> offsets(int shift) const;
 };
 
 class Int8ConvKernel : public Int8Kernel {
@@ -90,8 +90,8 @@ class Int8ConvKernel : public Int8Kernel {
   /// The whole epilogue if Finish can express it, else as much as it can of what follows the activation.
   Finish finish_;
   bool is_fused_;
-  std::vector<float> scales_;
-  std::vector<float> biases_;
+  AlignedArray<float> scales_;
+  AlignedArray<float> biases_;
 };
 
 /// For the costs: the cycles that it takes to finish one result, and to fetch one byte of weights from

@@ -10,6 +10,8 @@ namespace {
 constexpr int64_t kBlockBytes = 256 << 10;
 /// Short windows come in blocks of about this many elements, or tasks would cost more than they do.
 constexpr int64_t kLeastBlockElements = 12 << 10;
+/// What it costs to start on one pixel.
+constexpr double kCyclesPerCopy = 3;
 
 bool is_pointwise(const Geometry& geometry) {
   return std::ranges::all_of(geometry.axes, &WindowAxis::is_pointwise);
@@ -19,13 +21,12 @@ bool is_pointwise(const Geometry& geometry) {
 class DirectConv final : public ProductConv {
  public:
   static std::optional<Offer> offer(const Step& step) {
-    constexpr double kCyclesPerTap = 3;
     const std::optional<Int8ConvLayer> layer = Int8ConvLayer::of(step);
     if (!layer) return std::nullopt;
     const Geometry& geometry = layer->geometry;
     const auto taps =
         static_cast<double>(layer->samples * geometry.output_pixels() * geometry.taps() * layer->op.group);
-    const double copying = reads_in_place(*layer) ? 0 : kCyclesPerTap + nominal_vectors(layer->channels);
+    const double copying = reads_in_place(*layer) ? 0 : kCyclesPerCopy + nominal_vectors(layer->channels);
     return layer->offer(ProductShape(*layer, 1).cycles + taps * copying);
   }
 
@@ -64,7 +65,7 @@ class DirectConv final : public ProductConv {
           const char* windows =
               in_place_ ? reinterpret_cast<const char*>(x.at(pixels.first, group * layer().channels))
                         : windows_in(scratch);
-          multiply(pattern_.first_rows(windows, pixels.count), group, part, y, pixels.first, scratch);
+          multiply(pattern_.at(windows, {0, pixels.count}), group, part, y, pixels.first, scratch);
         });
   }
 
@@ -126,22 +127,25 @@ class BandedConv final : public ProductConv {
     // A first layer's input is not worth a change of layout.
     constexpr int64_t kFewChannels = 8;
     const std::optional<Int8ConvLayer> layer = Int8ConvLayer::of(step);
-    if (!layer || !layer->is_planar() || layer->op.group != 1) return std::nullopt;
+    if (!layer || !layer->is_planar()) return std::nullopt;
     if (!std::ranges::all_of(layer->geometry.axes, is_compact)) return std::nullopt;
-    const bool has_few_channels = layer->channels <= kFewChannels;
-    const Band band(*layer);
+    const int64_t channels = layer->channels * layer->op.group;
+    const bool has_few_channels = channels <= kFewChannels;
     if (!has_few_channels && is_pointwise(layer->geometry)) return std::nullopt;
-    if (band.bytes() > 2 * kBlockBytes) return std::nullopt;
-    const auto copied = static_cast<double>(layer->samples * ceil_div(band.h.output, band.lines) *
-                                            band.input_lines(band.lines) * band.w.input * layer->channels);
-    const double copying = has_few_channels ? copied / 2 : copied / kNominalLanes;
-    return layer->offer(ProductShape(*layer, band.h.kernel).cycles + copying,
+    const Band band(*layer);
+    if (band.input_lines(1) * band.line_bytes > 2 * kBlockBytes) return std::nullopt;
+
+    const auto pixels = static_cast<double>(layer->samples * ceil_div(band.h.output, band.lines) *
+                                            band.input_lines(band.lines) * band.w.input * layer->op.group);
+    const double copying = has_few_channels ? static_cast<double>(layer->channels) / 2
+                                            : kCyclesPerCopy + nominal_vectors(layer->channels);
+    return layer->offer(ProductShape(*layer, band.h.kernel).cycles + pixels * copying,
                         has_few_channels ? Need::Order::kAny : Need::Order::kChannelsLast);
   }
 
   explicit BandedConv(const Step& step)
       : ProductConv(step, step.input_shape(Conv::kWeights)[2]), band_(layer()) {
-    for (int64_t line = 0; line < band_.lines; ++line)
+    for (int64_t line = 0; line < band_.touched_lines(); ++line)
       pattern_.add_rows(line * band_.h.stride * band_.line_bytes, band_.w.output,
                         band_.w.stride * band_.pixel_bytes);
     for (int64_t line = 0; line < band_.h.kernel; ++line)
@@ -152,29 +156,37 @@ class BandedConv final : public ProductConv {
 
   void run(const Run& run) const override {
     const Outputs y = outputs(run);
-    const int64_t height = band_.h.output;
     const int64_t width = band_.w.output;
-    const Partition bands = Partition::for_threads(height, band_.lines, samples(run) * shape().parts,
-                                                   ceil_div(kBlockOverhead, width), run.pool.size());
+    const int64_t image = band_.h.output * width;
+    const int64_t groups = layer().op.group;
+    const Partition blocks = Partition::for_threads(
+        image, band_.lines * width, samples(run) * groups * shape().parts, kBlockOverhead, run.pool.size());
+    const auto locate = [&](int64_t index) {
+      return Block{index / groups / blocks.pieces, index % groups, blocks[index / groups % blocks.pieces]};
+    };
     run.for_each_part(
-        samples(run) * bands.pieces, shape().parts,
-        [&](int64_t block, float* scratch) {
-          copy_band(run, block / bands.pieces, bands[block % bands.pieces], windows_in(scratch));
-        },
-        [&](int64_t block, int64_t part, float* scratch) {
-          const Range lines = bands[block % bands.pieces];
-          multiply(pattern_.first_rows(windows_in(scratch), lines.count * width), 0, part, y,
-                   (block / bands.pieces * height + lines.first) * width, scratch);
+        samples(run) * blocks.pieces * groups, shape().parts,
+        [&](int64_t index, float* scratch) { copy_band(run, locate(index), windows_in(scratch)); },
+        [&](int64_t index, int64_t part, float* scratch) {
+          const auto [sample, group, pixels] = locate(index);
+          multiply(pattern_.at(windows_in(scratch), {pixels.first % width, pixels.count}), group, part, y,
+                   sample * image + pixels.first, scratch);
         });
   }
 
  private:
+  struct Block {
+    int64_t sample;
+    int64_t group;
+    Range pixels;
+  };
+
   struct Band {
     WindowAxis h;
     WindowAxis w;
     int64_t pixel_bytes;
     int64_t line_bytes;
-    /// The most lines of output.
+    /// A block has at most as many pixels as this many lines of output.
     int64_t lines;
 
     explicit Band(const Int8ConvLayer& layer)
@@ -191,22 +203,27 @@ class BandedConv final : public ProductConv {
 
     int64_t padded_width() const { return w.pad_before + w.input + w.pad_after; }
     int64_t input_lines(int64_t output_lines) const { return (output_lines - 1) * h.stride + h.kernel; }
-    int64_t bytes() const { return input_lines(lines) * line_bytes; }
+    int64_t touched_lines() const { return std::min(lines + 1, h.output); }
+    int64_t bytes() const { return input_lines(touched_lines()) * line_bytes; }
   };
 
-  void copy_band(const Run& run, int64_t sample, Range lines, char* memory) const {
+  void copy_band(const Run& run, const Block& block, char* memory) const {
     const Matrix<char> band = {memory, band_.line_bytes, band_.pixel_bytes};
     const WindowAxis& w = band_.w;
     const Layout& x = layer().data();
     const int64_t channels = layer().channels;
     const auto stride = [&](int axis) { return x.shape[axis] == 1 ? 1 : x.strides[axis].at(run.batch); };
-    for (int64_t i = 0; i < band_.input_lines(lines.count); ++i) {
-      const int64_t y = band_.h.position(lines.first, i);
+    const int8_t* image =
+        run.address<int8_t>(x) + block.sample * stride(0) + block.group * channels * stride(1);
+    const int64_t first = block.pixels.first / w.output;
+    const int64_t lines = band_.input_lines(ceil_div(block.pixels.end(), w.output) - first);
+    for (int64_t i = 0; i < lines; ++i) {
+      const int64_t y = band_.h.position(first, i);
       if (y < 0 || y >= band_.h.input) {
         pad(band_.padded_width() * channels, band.at(i));
         continue;
       }
-      const Bytes line = {run.address<int8_t>(x) + sample * stride(0) + y * stride(2), stride(3), stride(1)};
+      const Bytes line = {image + y * stride(2), stride(3), stride(1)};
       pad(w.pad_before * channels, band.at(i));
       encode({w.input, channels}, line, {band.at(i, w.pad_before), band.stride});
       pad(w.pad_after * channels, band.at(i, w.pad_before + w.input));

@@ -54,9 +54,10 @@ class DepthwiseConv final : public Int8ConvKernel {
     constexpr int64_t kCacheBytes = 20 << 10;
     constexpr int64_t kLongLine = 16;
     const int64_t multiple = std::max<int64_t>(32, kQuadBytes * dots_.lanes);
-    const int64_t elements = kCacheBytes / kQuadBytes / (taps_.slots * w_.stride + 1);
+    const int64_t elements = ceil_div(kCacheBytes / kQuadBytes, taps_.slots * w_.stride + 1);
     const int64_t widest = round_up(ceil_div(elements, std::min(w_.output, kLongLine) * 3 / 2), multiple);
-    slice_ = std::min(channels_, round_up(Partition::at_most(channels_, widest).largest(), multiple));
+    const int64_t slices = std::max<int64_t>(1, (channels_ + widest / 2 - 1) / widest);
+    slice_ = std::min(channels_, round_up(ceil_div(channels_, slices), multiple));
     columns_ = Partition::at_most(w_.output, std::max(kLongLine, elements / slice_));
     const int64_t pixels = input_columns(columns_.largest());
     // The last vector may reach past the line.
@@ -208,7 +209,7 @@ class DepthwiseConv final : public Int8ConvKernel {
   int64_t slot_floats_;
   int64_t sums_floats_;
   Matrix<char> weights_;
-  std::vector<int32_t> offsets_;
+  AlignedArray<int32_t> offsets_;
   /// A line of zero points.
   std::vector<int8_t> padding_;
 };

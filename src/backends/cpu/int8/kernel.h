@@ -43,6 +43,17 @@ class RealPixels {
 /// Scratch and packed memory are counted in floats.
 constexpr int64_t floats_for(int64_t bytes) { return round_up(bytes, kMemoryAlignment) / sizeof(float); }
 
+/// Zeros that start on a cache line, so that no vector of them straddles two.
+template <class T>
+class AlignedArray {
+ public:
+  explicit AlignedArray(int64_t count = 0) : memory_(allocate_aligned(count * sizeof(T))) {}
+  T& operator[](int64_t index) const { return static_cast<T*>(memory_.get())[index]; }
+
+ private:
+  std::shared_ptr<void> memory_;
+};
+
 /// The clamp that an activation is, if it is one.
 std::optional<Bounds> as_bounds(const Activation& activation);
 

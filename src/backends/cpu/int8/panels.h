@@ -66,8 +66,8 @@ struct RowPattern {
       places.push_back(static_cast<int32_t>(place + quad * kQuadBytes));
   }
 
-  QuadRows first_rows(const char* data, int64_t count) const {
-    return {data, starts.data(), count, places.data(), std::ssize(places)};
+  QuadRows at(const char* data, Range rows) const {
+    return {data, &starts[rows.first], rows.count, places.data(), std::ssize(places)};
   }
 };
 

@@ -66,7 +66,7 @@ class ProductConv : public Int8ConvKernel {
   ProductShape shape_;
   const Multiplier& multiplier_ = shape_.encoding.multiplier(select_dot_products());
   char* weights_ = nullptr;
-  std::vector<int32_t> offsets_;
+  AlignedArray<int32_t> offsets_;
 };
 
 }  // namespace kiln::cpu::int8

@@ -50,8 +50,10 @@ class PoolKernel final : public Int8Kernel {
         only_selects_(op_.kind == PoolKind::kMax &&
                       step.inputs[0].quantization == step.outputs[0].quantization) {}
 
-  /// A line of results that are still to be converted.
-  Footprint footprint() const override { return {.scratch = only_selects_ ? 0 : w_.output * channels_}; }
+  /// A line of results that are still to be converted, and one of the columns' maxima.
+  Footprint footprint() const override {
+    return {.scratch = staged_floats() + floats_for(w_.input * channels_)};
+  }
 
   void run(const Run& run) const override {
     const RealMatrix x = input_.in(run);
@@ -60,13 +62,15 @@ class PoolKernel final : public Int8Kernel {
         Partition::for_threads(output_.samples(run) * h_.output,
                                ceil_div(kTaskElements, w_.output * channels_), 1, 0, run.pool.size());
     run.for_each(tasks.pieces, [&](int64_t task, float* scratch) {
-      RealMatrix staged = as_reals({scratch, channels_});
-      if (op_.kind == PoolKind::kMax) staged = {scratch, channels_, 1, x.type, x.quantization};
       const Range lines = tasks[task];
       for (int64_t line = lines.first; line < lines.end(); ++line) {
-        const RealMatrix results = from(y, line * w_.output);
-        pool_line(x, line, only_selects_ ? results : staged);
-        if (!only_selects_) convert({w_.output, channels_}, staged, results);
+        const int64_t row = line % h_.output;
+        const int64_t top = line / h_.output * h_.input + h_.position(row, rows_[row].first);
+        if (op_.kind == PoolKind::kMax) {
+          maximize(from(x, top * w_.input), row, from(y, line * w_.output), scratch);
+        } else {
+          average(from(x, top * w_.input), row, from(y, line * w_.output), scratch);
+        }
       }
     });
   }
@@ -74,22 +78,37 @@ class PoolKernel final : public Int8Kernel {
  private:
   static constexpr int64_t kTaskElements = 4096;
 
-  /// Maxima are stored as the input is, and averages as floats.
-  void pool_line(const RealMatrix& x, int64_t line, const RealMatrix& y) const {
-    const Bytes image = x.as<int8_t>();
-    const int64_t row = line % h_.output;
-    const int64_t top = line / h_.output * h_.input + h_.position(row, rows_[row].first);
-    for (int64_t column = 0; column < w_.output; ++column) {
-      const Bytes window = {image.at(top * w_.input + w_.position(column, columns_[column].first)),
-                            h_.dilation * w_.input * image.pitch, w_.dilation * image.pitch};
-      const BlockSize size = {rows_[row].count, columns_[column].count};
-      if (op_.kind == PoolKind::kMax) {
-        loops().maximum(channels_, size, window, y.as<int8_t>().at(column));
-      } else {
-        const auto counted = static_cast<float>(op_.counted_taps(h_, row) * op_.counted_taps(w_, column));
-        loops().mean(channels_, size, window, x.quantization, counted, y.as<float>().at(column));
-      }
+  int64_t staged_floats() const {
+    return only_selects_ ? 0 : round_up(w_.output * channels_, kCacheLineFloats);
+  }
+  int64_t line_distance(const RealMatrix& x) const { return h_.dilation * w_.input * x.pitch; }
+
+  /// Down the columns, and then along the line. `x` starts at the windows' first line.
+  void maximize(const RealMatrix& x, int64_t row, const RealMatrix& y, float* scratch) const {
+    const Matrix<int8_t> maxima = {reinterpret_cast<int8_t*>(scratch + staged_floats()), channels_};
+    loops().maximum({w_.input, channels_}, x.as<int8_t>(), rows_[row].count, line_distance(x), maxima);
+    const RealMatrix results = only_selects_ ? y : RealMatrix{scratch, channels_, 1, x.type, x.quantization};
+    for (int64_t first = 0, end = 0; first < w_.output; first = end) {
+      const Range taps = columns_[first];
+      while (end < w_.output && columns_[end].first == taps.first && columns_[end].count == taps.count) ++end;
+      loops().maximum({end - first, channels_},
+                      {maxima.at(w_.position(first, taps.first)), w_.stride * channels_}, taps.count,
+                      w_.dilation * channels_, results.as<int8_t>().from(first));
     }
+    if (!only_selects_) convert({w_.output, channels_}, results, y);
+  }
+
+  void average(const RealMatrix& x, int64_t row, const RealMatrix& y, float* scratch) const {
+    const Destination means = {scratch, channels_};
+    const int64_t counted_rows = op_.counted_taps(h_, row);
+    for (int64_t column = 0; column < w_.output; ++column) {
+      const Range taps = columns_[column];
+      const Bytes window = {x.as<int8_t>().at(w_.position(column, taps.first)), line_distance(x),
+                            w_.dilation * x.pitch};
+      loops().mean(channels_, {rows_[row].count, taps.count}, window, x.quantization,
+                   static_cast<float>(counted_rows * op_.counted_taps(w_, column)), means.at(column));
+    }
+    convert({w_.output, channels_}, as_reals(means), y);
   }
 
   const Pool& op_;

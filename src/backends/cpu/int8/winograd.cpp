@@ -137,8 +137,8 @@ class WinogradConv final : public Int8ConvKernel {
 
   static double cycles(const Int8ConvLayer& layer, const TileShape& shape, Filters filters) {
     // A transform takes as long as its points' way to the L2 cache and back, however wide the vectors are.
-    constexpr double kCyclesPerPointByte = 0.125;
-    constexpr double kCyclesPerLeanByte = 0.06;
+    constexpr double kCyclesPerPointByte = 0.2;
+    constexpr double kCyclesPerLeanByte = 0.08;
     const DotProducts& dots = select_dot_products();
     const auto vector_bytes = [&](int64_t count, int64_t lanes) {
       return static_cast<double>((count < lanes ? count : ceil_div(count, lanes)) *
@@ -231,7 +231,7 @@ class WinogradConv final : public Int8ConvKernel {
     const int64_t strip_bytes = ceil_div(kStripWidth, shape_.panels.panel_width()) * panel_bytes_;
     const int64_t next_share = panel_bytes_ / (side_ * side_);
     IntegerProduct product = {
-        .rows = pattern_.first_rows(nullptr, tiles), .start = kZeros, .sums_pitch = sums.stride};
+        .rows = pattern_.at(nullptr, {0, tiles}), .start = kZeros, .sums_pitch = sums.stride};
     for (int64_t line = 0; line < side_; ++line) {
       shape_.panels.for_each_panel(strip, [&](Range panel) {
         char* stored = weights_of(panel);
@@ -281,7 +281,7 @@ class WinogradConv final : public Int8ConvKernel {
   int64_t side_;
   /// A pixel of zero points.
   std::vector<int8_t> padding_;
-  std::vector<int32_t> offsets_;
+  AlignedArray<int32_t> offsets_;
   /// In the scratch memory: the distances between a point's tiles, and between points.
   int64_t tile_bytes_;
   int64_t input_point_bytes_;

@@ -43,6 +43,7 @@ HWY_INLINE void prefetch_below(const int8_t* here, int64_t pitch) {
 
 template <Stages kStages, class Sum>
 HWY_NOINLINE void finish_as(const SumBlock<Sum>& block, const Finish& finish) {
+  constexpr bool kIsBounded = kStages.rounds && std::is_integral_v<Sum>;
   // Copies, which no store of a byte can be suspected of changing.
   const SumBlock<Sum> b = block;
   const Finish f = finish;
@@ -71,7 +72,7 @@ HWY_NOINLINE void finish_as(const SumBlock<Sum>& block, const Finish& finish) {
                     hn::Add(x[i], hn::Mul(load(group.in(skip_floats, i), group.count), splat(skip.scale))));
     }
     if (kStages.rounds || (kStages.is_general && b.output.quantization))
-      return store_rounded < kStages.rounds && std::is_integral_v < Sum >> (x, f.rounding, bytes, group);
+      return store_rounded<kIsBounded>(x, f.rounding, bytes, group);
     if (kStages.is_general) {
       KILN_EACH(x[i] = clamp(x[i], f.rounding.bounds));
     }

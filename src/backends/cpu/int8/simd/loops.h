@@ -114,9 +114,9 @@ struct Loops {
   void (*finish_floats)(const SumBlock<float>& block, const Finish& finish);
   void (*add)(BlockSize size, Bytes a, Bytes b, const Addition& addition, Matrix<int8_t> y);
 
-  /// The largest of each channel in a window of pixels, which are at window.at(row, column).
-  void (*maximum)(int64_t channels, BlockSize size, Bytes window, int8_t* y);
-  /// The sum of the real numbers, divided by `divisor`.
+  /// The largest of `count` blocks, which start at x and are `distance` apart.
+  void (*maximum)(BlockSize size, Bytes x, int64_t count, int64_t distance, Matrix<int8_t> y);
+  /// For each channel, the sum of the real numbers at window.at(row, column), divided by `divisor`.
   void (*mean)(int64_t channels, BlockSize size, Bytes window, Quantization quantization, float divisor,
                float* y);
 };

@@ -11,14 +11,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::int8::HWY_NAMESPACE {
 
-inline void maximum(int64_t channels, BlockSize size, Bytes window, int8_t* y) {
-  for_each_vector<int8_t>({1, channels}, [=](auto tag, int64_t, int64_t channel) KILN_SIMD_LAMBDA {
-    auto largest = hn::Set(tag, INT8_MIN);
-    for (int64_t row = 0; row < size.rows; ++row) {
-      for (int64_t column = 0; column < size.columns; ++column)
-        largest = hn::Max(largest, hn::LoadU(tag, window.at(row, column) + channel));
-    }
-    hn::StoreU(largest, tag, y + channel);
+inline void maximum(BlockSize size, Bytes x, int64_t count, int64_t distance, Matrix<int8_t> y) {
+  for_each_vector<int8_t>(flattened(size, x, y), [=](auto tag, int64_t row, int64_t column) KILN_SIMD_LAMBDA {
+    const int8_t* first = x.at(row) + column;
+    auto largest = hn::LoadU(tag, first);
+    for (int64_t i = 1; i < count; ++i) largest = hn::Max(largest, hn::LoadU(tag, first + i * distance));
+    hn::StoreU(largest, tag, y.at(row) + column);
   });
 }
 
