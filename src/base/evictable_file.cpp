@@ -64,8 +64,8 @@ class EvictableFile {
   }
 
   std::string_view bytes() const { return bytes_; }
-  bool holds(const char* byte) const {
-    return !std::less()(byte, bytes_.begin()) && std::less()(byte, bytes_.end());
+  bool holds(std::string_view part) const {
+    return !std::less()(part.begin(), bytes_.begin()) && !std::less()(bytes_.end(), part.end());
   }
 
   void evict(std::string_view part) {
@@ -132,10 +132,10 @@ class OpenFiles {
     files_.push_back(file);
   }
 
-  std::shared_ptr<EvictableFile> holding(const char* byte) {
+  std::shared_ptr<EvictableFile> holding(std::string_view bytes) {
     const std::lock_guard lock(mutex_);
     for (const std::weak_ptr<EvictableFile>& known : files_) {
-      if (std::shared_ptr<EvictableFile> file = known.lock(); file && file->holds(byte)) return file;
+      if (std::shared_ptr<EvictableFile> file = known.lock(); file && file->holds(bytes)) return file;
     }
     return nullptr;
   }
@@ -155,11 +155,11 @@ FileContents read_evictable_file(const std::filesystem::path& path) {
 }
 
 void evict(std::string_view bytes) {
-  if (const auto file = OpenFiles::all().holding(bytes.data())) file->evict(bytes);
+  if (const auto file = OpenFiles::all().holding(bytes)) file->evict(bytes);
 }
 
 void keep_in_memory(const FileContents& contents) {
-  if (const auto file = OpenFiles::all().holding(contents.bytes.data())) file->keep();
+  if (const auto file = OpenFiles::all().holding(contents.bytes)) file->keep();
 }
 
 }  // namespace kiln
