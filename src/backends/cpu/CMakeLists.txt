@@ -27,6 +27,9 @@ kiln_add_module(cpu
 # A compiler that fused a product with a sum in one copy of a loop but not in another would make a result depend
 # on its position. The kernels ask for fused operations by name.
 set_source_files_properties(${loops} PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+# GCC's usual register allocator spills a tile's sums in the inner loop, to make room for the epilogue.
+set_property(SOURCE simd/product.cpp simd/winograd.cpp
+             APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fira-region=one>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # GCC's early scheduling moves so many loads up that a tile's sums no longer fit the registers.
   set_property(SOURCE int8/dot/neon.cpp int8/dot/neon_dot.cpp

@@ -71,9 +71,27 @@ HWY_INLINE Vector load(const float* from, int64_t count) {
   return hn::MaskedLoad(hn::FirstN(Floats(), count), Floats(), from);
 }
 
+/// Fewer lanes than the vector has, as a half, a quarter and so on.
+template <class Tag>
+HWY_INLINE void store_in_pieces(Tag /*tag*/, [[maybe_unused]] hn::Vec<Tag> value, [[maybe_unused]] float* to,
+                                [[maybe_unused]] int64_t count) {
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (constexpr int64_t kHalf = hn::MaxLanes(Tag()) / 2; kHalf > 0) {
+    const hn::Half<Tag> half;
+    auto rest = hn::LowerHalf(half, value);
+    if ((count & kHalf) != 0) {
+      hn::StoreU(rest, half, to);
+      rest = hn::UpperHalf(half, value);
+    }
+    store_in_pieces(half, rest, to + (count & kHalf), count);
+  }
+#endif
+}
+
 HWY_INLINE void store(Vector value, float* to, int64_t count) {
   if (HWY_LIKELY(count == kLanes)) return store(value, to);
-  if (!kHasMaskedAccess) return scatter(value, to, count, 1);
+  // AVX2 has a masked store too, but it is very slow on AMD's processors.
+  if (HWY_TARGET != HWY_AVX3) return store_in_pieces(Floats(), value, to, count);
   hn::BlendedStore(value, hn::FirstN(Floats(), count), Floats(), to);
 }
 
