@@ -4,7 +4,6 @@
 #include "backends/cpu/partition.h"
 #include "backends/cpu/pixels.h"
 #include "backends/cpu/simd/band.h"
-#include "graph/ops/reduction.h"
 
 namespace kiln::cpu {
 

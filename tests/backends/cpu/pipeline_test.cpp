@@ -117,19 +117,29 @@ TEST_P(Pipelines, TakeFirstLayersInAnyLayout) {
 }
 
 TEST_P(Pipelines, HandLinesOnThroughRings) {
-  GraphWriter g;
-  // Many bands, so that the rings wrap.
-  const Image x = input(g, {2, 6, 29, 50});
-  x.pointwise(64, kRelu6).depthwise(3, square(1, 1, 1), kRelu6).pointwise(6, {}, x.value).output();
-  x.pointwise(21, {kSilu}).depthwise(5, square(2, 1, 2), {kSilu}).pointwise(9).output();
-  x.pointwise(18).depthwise(3, {{1, 1}, {3, 2}, {3, 2, 3, 2}}).pointwise(4).output();
-  // Windows that skip lines, and some that are all padding.
-  x.pointwise(17).depthwise(2, square(3, 7, 7)).pointwise(4).output();
-  x.then(Resize{.scales = {1, 1, 1.5, 1.5}, .mode = ResizeMode::kLinear})
-      .pointwise(20)
-      .then(Pool{PoolKind::kMax, {5, 5}, square(1, 2, 2)})
-      .output();
-  EXPECT_TRUE(matches_with(g, "pipeline3"));
+  const std::function<Image(const Image&)> chains[] = {
+      [](const Image& x) {
+        return x.pointwise(64, kRelu6).depthwise(3, square(1, 1, 1), kRelu6).pointwise(6, {}, x.value);
+      },
+      [](const Image& x) {
+        return x.pointwise(21, {kSilu}).depthwise(5, square(2, 1, 2), {kSilu}).pointwise(9);
+      },
+      [](const Image& x) {
+        return x.pointwise(18).depthwise(3, {{1, 1}, {3, 2}, {3, 2, 3, 2}}).pointwise(4);
+      },
+      // Windows that skip lines, and some that are all padding.
+      [](const Image& x) { return x.pointwise(40).depthwise(2, square(3, 7, 7)).pointwise(4); },
+      [](const Image& x) {
+        return x.then(Resize{.scales = {1, 1, 1.5, 1.5}, .mode = ResizeMode::kLinear})
+            .pointwise(20)
+            .then(Pool{PoolKind::kMax, {5, 5}, square(1, 2, 2)});
+      }};
+  for (const auto& chain : chains) {
+    GraphWriter g;
+    // Of many bands, so that the rings wrap.
+    chain(input(g, {2, 6, 29, 50})).output();
+    EXPECT_TRUE(matches_with(g, "pipeline3")) << "chain " << &chain - chains;
+  }
 }
 
 TEST_P(Pipelines, SliceTheChannelsOfSmallImages) {
@@ -137,7 +147,7 @@ TEST_P(Pipelines, SliceTheChannelsOfSmallImages) {
   const Image x = input(g, {2, 12, 7, 8});
   const Image skip = input(g, {2, 131, 7, 8});
   x.pointwise(131, kRelu6, skip.value).depthwise(3, square(1, 1, 1), kRelu6, skip.value).output();
-  input(g, {2, 4, 14, 13}).pointwise(400).depthwise(5, square(2, 2, 2), {kHardSwish}).output();
+  input(g, {2, 4, 18, 17}).pointwise(620).depthwise(5, square(2, 2, 2), {kHardSwish}).output();
   EXPECT_TRUE(matches_with(g, "pipeline2"));
 }
 

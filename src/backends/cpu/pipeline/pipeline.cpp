@@ -5,6 +5,7 @@
 namespace kiln::cpu {
 namespace {
 
+/// What the L2 caches of a few cores hold.
 constexpr int64_t kCachedFloats = 512 << 10;
 
 int64_t choose_band_lines(const Stages& stages) {

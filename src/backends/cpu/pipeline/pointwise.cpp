@@ -45,7 +45,9 @@ class Pointwise final : public Stage {
 
  private:
   void multiply(Source x, int64_t pixels, const Results& y) const {
-    const Partition blocks = Partition::at_most(pixels, kBlockPixels);
+    // Short sums need longer blocks to hide the calls.
+    constexpr int64_t kBlockFloats = 16384;
+    const Partition blocks = Partition::at_most(pixels, std::max(kBlockPixels, kBlockFloats / depth_));
     for (int64_t i = 0; i < blocks.pieces; ++i) {
       const Range block = blocks[i];
       for (int64_t strip = 0; strip < filters_.strips(); ++strip)

@@ -14,6 +14,7 @@ struct Part {
   const StageKind* kind;
   Offer offer;
 
+  int64_t samples() const { return step->outputs[0].shape[0].at(step->max_batch); }
   int64_t channels() const { return step->outputs[0].shape[1].fixed; }
   int64_t height() const { return step->outputs[0].shape[2].fixed; }
   int64_t width() const { return step->outputs[0].shape[3].fixed; }
@@ -38,6 +39,9 @@ std::vector<Part> parts_of(const Step& chain) {
     if (i > 0 && part->kind == &kPointwiseStage && parts.back().kind == &kPointwiseStage) return {};
     parts.push_back(*std::move(part));
   }
+  // Threads share the last part's lines, which must not be too few for the work of the first.
+  constexpr int64_t kMostShrinking = 4;
+  if (parts.front().height() > kMostShrinking * parts.back().height()) return {};
   return parts;
 }
 
@@ -76,13 +80,12 @@ double handing_over_microseconds(const Part& part) {
          kCyclesPerMicrosecond;
 }
 
-/// What it costs to divide a chain between two threads.
+/// What it costs to divide a chain among threads. A plan does not know how many: this is figured for two.
 double dividing_microseconds(std::span<const Part> parts) {
   // Whatever comes next divides the lines, and finds half of each in the other core's cache.
   if (is_sliced(parts)) return handing_over_microseconds(parts.back()) / 2;
-  const auto samples = static_cast<double>(parts[0].step->output_shape()[0]);
-  const auto share = [&](int64_t lines, const Part& part) {
-    return static_cast<double>(lines) / static_cast<double>(part.height()) / samples;
+  const auto share = [](int64_t lines, const Part& part) {
+    return static_cast<double>(lines) / static_cast<double>(part.samples() * part.height());
   };
   const double imbalance = share(parts.back().height() % 2, parts.back());
   double microseconds = 0;
@@ -96,11 +99,20 @@ double dividing_microseconds(std::span<const Part> parts) {
   return microseconds;
 }
 
+/// A band has pixels of only one sample, so with small images the weights are fetched more often.
+double refetching_microseconds(const Part& part) {
+  constexpr int64_t kPixelsPerFetch = 3;
+  if (part.kind != &kPointwiseStage) return 0;
+  return part.offer.microseconds * static_cast<double>((part.samples() - 1) * kPixelsPerFetch) /
+         static_cast<double>(part.samples() * part.height() * part.width());
+}
+
 /// Compared with a step for each part.
 double saved_microseconds(std::span<const Part> parts) {
   if (parts.size() == 1) return 0;
   double saved = -dividing_microseconds(parts);
   for (const Part& part : parts.first(parts.size() - 1)) saved += handing_over_microseconds(part);
+  for (const Part& part : parts) saved -= refetching_microseconds(part);
   return saved;
 }
 
@@ -110,7 +122,7 @@ std::optional<Offer> offer_chain(const Tactics& table, const Step& chain) {
   std::vector<Offer> needs;
   double apart = 0;
   for (Part& part : parts) {
-    // It has the loops of the tactic that it would take alone.
+    // A 1x1 convolution has the same loops here as in the tactic that it would take alone.
     if (part.kind == &kPointwiseStage)
       part.offer.microseconds =
           std::ranges::min(table.offers(*part.step), {}, &Offer::microseconds).microseconds;

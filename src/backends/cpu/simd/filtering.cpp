@@ -34,7 +34,10 @@ class WeightedSum {
 
   HWY_INLINE int64_t depth() const { return kDense ? depth_ : 1; }
   HWY_INLINE Weights taps(int64_t vector) const { return {weights_ + vector * vector_floats_}; }
-  static HWY_INLINE Vector add(Vector sum, Vector x, Vector weight) { return hn::MulAdd(x, weight, sum); }
+  static HWY_INLINE Vector add(Vector sum, Vector x, Vector weight) {
+    add_product(sum, x, weight);
+    return sum;
+  }
 
   template <int kPixels>
   HWY_INLINE void finish(Vector (&sums)[kPixels], const TilePlace& place) const {
@@ -60,11 +63,7 @@ void depthwise(const Sliding& window, const Band& band, const float* weights) {
 }
 
 void dense(const Sliding& window, const Band& band, const float* weights, int64_t depth) {
-  constexpr int kPlanar = 1;
-  constexpr int kRgb = 3;
-  slide<Tiles<FixedWindow<3, 1, kPlanar>, 11>, Tiles<FixedWindow<3, 2, kPlanar>, 10, 11>,
-        Tiles<FixedWindow<5, 1, kPlanar>, 10>, Tiles<FixedWindow<5, 2, kPlanar>, 10>,
-        Tiles<FixedWindow<3, 1, kRgb>, 11>, Tiles<FixedWindow<3, 2, kRgb>, 11>, Tiles<FixedWindow<5, 1>, 10>,
+  slide<Tiles<FixedWindow<3, 1>, 11>, Tiles<FixedWindow<3, 2>, 10, 11>, Tiles<FixedWindow<5, 1>, 10>,
         Tiles<FixedWindow<5, 2>, 10>>(window, band, WeightedSum<true>(window, band.results, weights, depth));
 }
 

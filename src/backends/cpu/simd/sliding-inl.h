@@ -42,16 +42,8 @@ HWY_INLINE T opaque(T value) {
   return value;
 }
 
-/// Keeps the compiler from loading a vector again for each use.
-HWY_INLINE Vector in_register(Vector value) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
-  asm("" : "+v"(value.raw));
-#endif
-  return value;
-}
-
-/// Yields the addresses of evenly spaced pixels in turn. `kPitch` is their distance, or 0 for any.
-template <class T, int kPitch = 0>
+/// Yields the addresses of evenly spaced pixels in turn.
+template <class T>
 class PixelCursor {
  public:
   HWY_INLINE PixelCursor(T* first, int64_t pitch)
@@ -59,7 +51,6 @@ class PixelCursor {
 
   /// `i` counts up from zero.
   HWY_INLINE T* next(int i) {
-    if (kPitch != 0) return reinterpret_cast<T*>(base_) + i * kPitch;
     if (i > 0 && i % kGroup == 0) base_ = opaque(base_ + kGroup * bytes_);
     return reinterpret_cast<T*>(i % kGroup == 0 ? base_ : base_ + opaque(i % kGroup * bytes_));
   }
@@ -83,7 +74,7 @@ constexpr int kMostListedRows = 16;
 struct AnyWindow {
   static constexpr bool kIsFixed = false;
 
-  static bool fits(const Sliding& /*window*/, const Lines& /*input*/) { return true; }
+  static bool fits(const Sliding& /*window*/) { return true; }
 
   /// `line` starts at the tile's first tap, which is in column `left`.
   template <class Fold, class Taps, int kPixels>
@@ -110,17 +101,17 @@ struct AnyWindow {
 };
 
 /// With a known width and stride, each input is read once for all the windows that it is in, and only the
-/// outermost columns of a tile can be padding. `kPitch` is the distance between pixels, or 0 for any.
-template <int kTaps, int kStride, int kPitch = 0>
+/// outermost columns of a tile can be padding.
+template <int kTaps, int kStride>
 struct FixedWindow {
   static constexpr bool kIsFixed = true;
   static constexpr int kMargin = kTaps / 2;
 
-  static bool fits(const Sliding& window, const Lines& input) {
+  static bool fits(const Sliding& window) {
     const WindowAxis& axis = window.horizontal;
     return axis.kernel == kTaps && axis.stride == kStride && axis.dilation == 1 &&
            axis.pad_before <= kMargin && axis.position(axis.output - 1, kTaps - 1) < axis.input + kMargin &&
-           window.vertical.kernel <= kMostListedRows && (kPitch == 0 || input.pixels.pitch == kPitch);
+           window.vertical.kernel <= kMostListedRows;
   }
 
   template <class Fold, class Taps, int kPixels>
@@ -131,13 +122,13 @@ struct FixedWindow {
     KILN_UNROLL
     for (int tap = 0; tap < kTaps; ++tap) weights[tap] = taps.weight(tap);
     const int64_t inside = axis.input - left;
-    PixelCursor<const float, kPitch> pixels(line.data, line.pitch);
+    PixelCursor<const float> pixels(line.data, line.pitch);
     KILN_UNROLL
     for (int column = 0; column < kColumns; ++column) {
-      const float* here = pixels.next(column);
+      const float* pixel = pixels.next(column);
       if (column < kMargin && HWY_UNLIKELY(left < -column)) continue;
       if (column >= kColumns - kMargin && HWY_UNLIKELY(column >= inside)) continue;
-      const Vector x = in_register(read_tap<Fold>(here, kLanes));
+      const Vector x = read_tap<Fold>(pixel, kLanes);
       KILN_UNROLL
       for (int i = 0; i < kPixels; ++i) {
         const int tap = column - i * kStride;
@@ -147,16 +138,27 @@ struct FixedWindow {
   }
 };
 
+/// Stores the first `count` lanes of each of some vectors that are in memory.
+inline HWY_NOINLINE void store_lanes(const float* vectors, int64_t pixels, Destination output,
+                                     int64_t count) {
+  for (int64_t lane = 0; lane < count; ++lane) {
+    for (int64_t i = 0; i < pixels; ++i) output.at(i)[lane] = vectors[i * kLanes + lane];
+  }
+}
+
 template <int kPixels>
 HWY_INLINE void store_tile(const Vector (&sums)[kPixels], float* first, int64_t pitch, int64_t count) {
-  PixelCursor<float> pixels(first, pitch);
-  if (HWY_LIKELY(count == kLanes)) {
-    KILN_UNROLL
-    for (int i = 0; i < kPixels; ++i) store(sums[i], pixels.next(i));
-  } else {
+  // Before AVX-512, some processors take twenty cycles over a masked store.
+  if (HWY_LIKELY(count == kLanes) || HWY_TARGET == HWY_AVX3) {
+    PixelCursor<float> pixels(first, pitch);
     KILN_UNROLL
     for (int i = 0; i < kPixels; ++i) store(sums[i], pixels.next(i), count);
+    return;
   }
+  float vectors[kPixels * kLanes];
+  KILN_UNROLL
+  for (int i = 0; i < kPixels; ++i) store(sums[i], vectors + i * kLanes);
+  store_lanes(vectors, kPixels, {first, pitch}, count);
 }
 
 /// The last tile of a line overlaps the one before it. The arguments come by value, which tells the compiler
@@ -164,14 +166,16 @@ HWY_INLINE void store_tile(const Vector (&sums)[kPixels], float* first, int64_t 
 template <class Window, int kPixels, class Fold>
 HWY_NOINLINE void slide_tiles(const Sliding window, const Band band, const Fold fold) {
   constexpr int64_t kTileFloats = kPixels * kLanes;
-  const auto& [vertical, horizontal, channels] = window;
+  const WindowAxis& vertical = window.vertical;
+  const WindowAxis& horizontal = window.horizontal;
+  const int64_t channels = window.channels;
   const int64_t count = Window::kIsFixed && !Fold::kIsDense ? kLanes : std::min(kLanes, channels);
   const int64_t vectors = ceil_div(channels, kLanes);
   const Source input = band.input.pixels;
   const Destination output = band.results.output;
   for (int64_t y = band.lines.first; y < band.lines.end(); ++y) {
     const Range rows = taps_inside(vertical, y);
-    const auto find_row = [&](int64_t row) {
+    const auto find_row = [&](int64_t row) KILN_SIMD_LAMBDA {
       return band.input[vertical.position(y, rows.first + row)].data;
     };
     const float* row_starts[kMostListedRows];
@@ -215,7 +219,7 @@ struct Tiles {
   /// Returns false if they do not fit.
   template <class Fold>
   static bool slide(const Sliding& window, const Band& band, const Fold& fold) {
-    if (!Window::fits(window, band.input)) return false;
+    if (!Window::fits(window)) return false;
     if (Window::kIsFixed && !Fold::kIsDense && window.channels < kLanes) return false;
     // Starting and ending a tile takes about as long as this many of its pixels.
     constexpr int kOverhead = 1;
