@@ -36,7 +36,7 @@ struct X86Vectors {
   /// moves the sums about, which takes more registers than a tile leaves.
   template <class Vector>
   static KILN_DOT_INLINE Vector plus(Vector sums, Vector terms) {
-    if constexpr (kLanes == 4) {
+    if constexpr (kLanes == 4) {  // NOLINT(bugprone-branch-clone): it does not compare assembly.
       asm("paddd %1, %0" : "+x"(sums) : "x"(terms));
     } else {
       asm("vpaddd %1, %0, %0" : "+v"(sums) : "v"(terms));

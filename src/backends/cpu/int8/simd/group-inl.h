@@ -67,6 +67,7 @@ HWY_INLINE void for_each_group(BlockSize size, const Visit& visit) {
 }
 
 /// Runs a statement for each `i` of a group's vectors.
+// NOLINTNEXTLINE(modernize-loop-convert)
 #define KILN_EACH(statement) KILN_UNROLL for (int i = 0; i < kGroupVectors; ++i) statement
 
 /// Copies at most a byte for each lane.
