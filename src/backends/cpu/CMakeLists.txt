@@ -14,8 +14,8 @@ kiln_add_module(cpu
     pipeline/tactics.cpp
     matrix.cpp ordering.cpp packed_filters.cpp padding.cpp reduction.cpp reference.cpp sampling.cpp
     suppression.cpp transposed.cpp
-    winograd/convolution.cpp winograd/filters.cpp winograd/grid.cpp winograd/inputs.cpp winograd/outputs.cpp
-    winograd/tiling.cpp
+    winograd/convolution.cpp winograd/cost.cpp winograd/filters.cpp winograd/grid.cpp winograd/inputs.cpp
+    winograd/outputs.cpp winograd/tiling.cpp
     attention.cpp channel_reduction.cpp gated.cpp panels.cpp
     ${loops}
     int8/conv_layer.cpp int8/convolution.cpp int8/depthwise.cpp int8/elementwise.cpp int8/kernel.cpp

@@ -13,13 +13,12 @@ FilterShape filter_shape(const ConvLayer& layer) {
   return {layer.op.group, layer.filters, layer.channels, layer.geometry.taps()};
 }
 
-/// `piece_depth` is the number of input elements that lie side by side.
-double product_cycles(const ConvLayer& layer, int64_t piece_depth) {
+double product_cycles(const ConvLayer& layer) {
   constexpr double kCyclesPerPiece = 2;
   const auto depth = static_cast<double>(layer.geometry.taps() * layer.channels);
   const auto pixels = static_cast<double>(layer.samples * layer.geometry.output_pixels() + kBlockOverhead);
   return pixels * nominal_vectors(layer.filters) * static_cast<double>(layer.op.group) * depth *
-         (1 + kCyclesPerPiece / static_cast<double>(piece_depth));
+         (1 + kCyclesPerPiece / static_cast<double>(layer.channels));
 }
 
 /// Any convolution. Unless it is pointwise, a table says where each tap of each pixel of a block is.
@@ -28,7 +27,7 @@ class DirectConv final : public ConvKernel {
   static std::optional<Offer> offer(const Step& step) {
     const std::optional<ConvLayer> layer = ConvLayer::of(step);
     if (!layer) return std::nullopt;
-    return layer->offer(product_cycles(*layer, layer->channels));
+    return layer->offer(product_cycles(*layer));
   }
 
   explicit DirectConv(const Step& step)

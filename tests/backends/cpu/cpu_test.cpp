@@ -206,7 +206,7 @@ TEST(CpuBackend, BitsDoNotDependOnTheNumberOfThreads) {
     const Plan plan = make_plan(lower_for_batches(writer.graph(), writer.input_shapes(), false), *backend);
     const std::unique_ptr<Program> program = backend->load(plan, {});
     const std::vector<Tensor> alone = run_on_threads(*program, plan, 1);
-    for (const int threads : {2, 7}) {
+    for (const int threads : {2, 7, 19}) {
       const std::vector<Tensor> shared = run_on_threads(*program, plan, threads);
       for (size_t i = 0; i < alone.size(); ++i) {
         EXPECT_EQ(std::memcmp(alone[i].data(), shared[i].data(), alone[i].byte_size()), 0)

@@ -1,6 +1,7 @@
 // Convolution by Winograd's minimal filtering. Tiles of the input and the filters are transformed to squares
 // of points; there the convolution is one matrix product, tiles by channels by filters, for each point.
 #include "backends/cpu/simd/product.h"
+#include "backends/cpu/winograd/cost.h"
 #include "backends/cpu/winograd/filters.h"
 #include "backends/cpu/winograd/inputs.h"
 #include "backends/cpu/winograd/outputs.h"
@@ -12,41 +13,8 @@ namespace {
 constexpr int64_t kMostKeptFloats = 5 << 18;
 /// A longer sum would be a little faster, and round worse.
 constexpr int64_t kSliceDepth = 128;
-
-struct Blocking {
-  int64_t strip_width;
-  int64_t tiles;
-  /// Fetching or transforming the filters for a block takes about as long as using them on this many tiles.
-  int64_t overhead;
-};
-
-/// Kept filters stream past a small block, whose points stay in the L2 cache. The others are transformed for
-/// each block, which must be large to pay for that.
-Blocking blocking_of(const Tiling& tiling, bool keeps_points) {
-  constexpr int64_t kFewChannels = 32;
-  if (!keeps_points) return {.strip_width = 32, .tiles = 96, .overhead = 6};
-  return {.strip_width = 64, .tiles = tiling.channels < kFewChannels ? 24 : 12, .overhead = 2};
-}
-
-/// Fitted to layers whose weights come from main memory.
-double cycles_of(const ConvLayer& layer, const Tiling& tiling, bool keeps_points) {
-  // For a vector of one point, in a tile or in the filters.
-  constexpr double kProduct = 1.03;
-  constexpr double kInputTransform = 22;
-  constexpr double kOutputTransform = 10;
-  constexpr double kFilterFetch = 9;
-  constexpr double kFilterTransform = 8;
-  constexpr double kCyclesPerPoint = 6;
-  const int64_t tiles = layer.samples * tiling.tiles();
-  const double filters = nominal_vectors(layer.filters);
-  const double weights = filters * static_cast<double>(tiling.channels);
-  const double point = kProduct * weights + kInputTransform * nominal_vectors(tiling.channels) +
-                       kOutputTransform * filters + kCyclesPerPoint;
-  const double filter_point =
-      weights *
-      (keeps_points ? kFilterFetch : kFilterTransform * ceil_div(tiles, blocking_of(tiling, false).tiles));
-  return (point * tiles * tiling.points() + filter_point * tiling.filter_points()) * layer.op.group;
-}
+/// A transform that threads share is cut into so many pieces for each.
+constexpr int64_t kPiecesForThread = 4;
 
 std::optional<Offer> offer(const Step& step, int tile, bool keeps_points) {
   const std::optional<ConvLayer> layer = ConvLayer::of(step);
@@ -83,23 +51,16 @@ class WinogradConv final : public ConvKernel {
   void pack(float* memory) override { filters_.pack(memory); }
 
   void run(const Run& run) const override {
+    const int64_t threads = run.pool.size();
     const int64_t groups = layer().op.group;
-    const Blocks blocks = {Partition::for_threads(samples(run) * grid_.tiles_in_sample(), block_tiles_,
-                                                  groups * strips_, blocking_.overhead, run.pool.size()),
-                           groups};
-    if (strips_ > 1 && (!keeps_points_ || blocks.count() <= run.pool.size()))
-      return run_in_rounds(run, blocks);
-    run.for_each_part(
-        blocks.count(), strips_,
-        [&](int64_t block, float* scratch) {
-          inputs_.transform(run, blocks.tiles(block), blocks.group(block), scratch, spare_in(scratch));
-        },
-        [&](int64_t block, int64_t strip, float* scratch) {
-          Errands errands;
-          if (const int64_t next = block + 1; next < blocks.count())
-            inputs_.add_errands(run, blocks.tiles(next), blocks.group(next), strip, strips_, errands);
-          compute(run, blocks, block, strip, scratch, errands, scratch);
-        });
+    const int64_t tiles = samples(run) * grid_.tiles_in_sample();
+    // Smaller blocks would spend most of their time on fetching or transforming the filters.
+    const Blocks fewest = {Partition::at_most(tiles, block_tiles_), groups};
+    if (fewest.count() * strips_ < threads) return run_by_rows(run, fewest);
+    const Blocks blocks = {
+        Partition::for_threads(tiles, block_tiles_, groups * strips_, blocking_.overhead, threads), groups};
+    if (strips_ > 1 && (!keeps_points_ || blocks.count() <= threads)) return run_in_rounds(run, blocks);
+    run_apart(run, blocks);
   }
 
  private:
@@ -112,76 +73,135 @@ class WinogradConv final : public ConvKernel {
     int64_t group(int64_t block) const { return block % groups; }
   };
 
-  float* sums_in(float* scratch) const { return scratch + inputs_.block_floats(); }
-  float* spare_in(float* scratch) const { return sums_in(scratch) + sums_floats_; }
+  struct Task {
+    Range tiles;
+    const Filters::Strip& strip;
+    /// The block's.
+    const float* points;
+    float* sums;
 
-  /// For blocks too large or too few for each thread to transform its own. In a round, the threads together
-  /// fill each one's scratch with a block, and then share the tasks of those.
+    PointMatrices sum_matrices() const { return {tiles.count, strip.width}; }
+  };
+
+  float* spare_in(float* scratch) const { return scratch + inputs_.block_floats() + sums_floats_; }
+
+  /// Its points and its sums are in these threads' scratch.
+  Task task_of(const Blocks& blocks, int64_t block, int64_t strip, const float* points, float* sums) const {
+    return {blocks.tiles(block), filters_.strips()[blocks.group(block) * strips_ + strip], points,
+            sums + inputs_.block_floats()};
+  }
+
+  /// Each thread takes whole blocks through its own cache.
+  void run_apart(const Run& run, const Blocks& blocks) const {
+    run.for_each_part(
+        blocks.count(), strips_,
+        [&](int64_t block, float* scratch) {
+          inputs_.transform(run, blocks.tiles(block), blocks.group(block), scratch, spare_in(scratch));
+        },
+        [&](int64_t block, int64_t strip, float* scratch) {
+          Errands errands;
+          if (const int64_t next = block + 1; next < blocks.count())
+            inputs_.add_errands(run, blocks.tiles(next), blocks.group(next), strip, strips_, errands);
+          complete(run, task_of(blocks, block, strip, scratch, scratch), errands, scratch);
+        });
+  }
+
+  /// For blocks that are large or few, so that several threads work on each.
   void run_in_rounds(const Run& run, const Blocks& blocks) const {
-    constexpr int64_t kPiecesForThread = 4;
-    const int64_t threads = run.pool.size();
-    for (int64_t first = 0; first < blocks.count(); first += threads) {
-      const int64_t count = std::min(threads, blocks.count() - first);
-      const int64_t pieces = ceil_div(kPiecesForThread * threads, count);
-      run.for_each(count * pieces, [&](int64_t task, float* scratch) {
-        const int64_t block = first + task / pieces;
-        const Range tiles = blocks.tiles(block);
-        const Range piece = Partition{tiles.count, pieces}[task % pieces];
-        float* points = run.workers[block - first].scratch + piece.first * inputs_.matrices().tile_pitch;
-        inputs_.transform(run, {tiles.first + piece.first, piece.count}, blocks.group(block), points,
-                          spare_in(scratch));
-      });
-      run.for_each(count * strips_, [&](int64_t task, float* scratch) {
+    for (int64_t first = 0; first < blocks.count(); first += run.pool.size()) {
+      const Range round = {first, std::min<int64_t>(run.pool.size(), blocks.count() - first)};
+      transform_together(run, blocks, round);
+      run.for_each(round.count * strips_, [&](int64_t task, float* scratch) {
+        const int64_t block = task / strips_;
         Errands errands;
-        compute(run, blocks, first + task / strips_, task % strips_, run.workers[task / strips_].scratch,
-                errands, scratch);
+        complete(run, task_of(blocks, first + block, task % strips_, run.workers[block].scratch, scratch),
+                 errands, scratch);
       });
     }
   }
 
-  void compute(const Run& run, const Blocks& blocks, int64_t block, int64_t strip_in_group,
-               const float* points, Errands& errands, float* scratch) const {
-    const Filters::Strip& strip = filters_.strips()[blocks.group(block) * strips_ + strip_in_group];
-    const Range tiles = blocks.tiles(block);
-    const Results y = results(run).from(0, strip.filters.first);
-    const PointMatrices sums(tiles.count, strip.width);
-    outputs_.add_errands(tiles, strip.filters.count, y, errands);
-    errands.spread_over(tiling_.points() * std::ssize(filters_.slices()) * ceil_div(tiles.count, kTileRows) *
-                        ceil_div(strip.width, loops_.panel_width));
-    multiply(tiles.count, points, strip, sums, errands, scratch);
-    outputs_.transform(tiles, strip.filters.count, sums_in(scratch), sums, filters_.bias(strip), y);
+  /// For fewer tasks than threads, which share each one's rows of points.
+  void run_by_rows(const Run& run, const Blocks& blocks) const {
+    const int64_t tasks = blocks.count() * strips_;
+    const auto task_at = [&](int64_t index) {
+      const int64_t block = index % blocks.count();
+      return task_of(blocks, block, index / blocks.count(), run.workers[block].scratch,
+                     run.workers[index].scratch);
+    };
+    transform_together(run, blocks, {0, blocks.count()});
+    run.for_each(tasks * tiling_.vertical.form().points(), [&](int64_t index, float* scratch) {
+      Errands none;
+      multiply(task_at(index % tasks), {index / tasks, 1}, none, scratch);
+    });
+    const int64_t pieces = ceil_div(kPiecesForThread * run.pool.size(), tasks);
+    run.for_each(tasks * pieces, [&](int64_t index, float* /*scratch*/) {
+      const Task task = task_at(index / pieces);
+      write(run, task, Partition{task.tiles.count, pieces}[index % pieces]);
+    });
   }
 
-  void multiply(int64_t tiles, const float* points, const Filters::Strip& strip, const PointMatrices& sums,
-                Errands& errands, float* scratch) const {
-    const WinogradAxis& vertical = tiling_.vertical.form();
+  /// All threads fill the scratch of the first few, each with the points of one of `some` blocks.
+  void transform_together(const Run& run, const Blocks& blocks, Range some) const {
+    const int64_t pieces = ceil_div(kPiecesForThread * run.pool.size(), some.count);
+    run.for_each(some.count * pieces, [&](int64_t task, float* scratch) {
+      const int64_t block = some.first + task / pieces;
+      const Range tiles = blocks.tiles(block);
+      const Range piece = Partition{tiles.count, pieces}[task % pieces];
+      float* points = run.workers[task / pieces].scratch + piece.first * inputs_.matrices().tile_pitch;
+      inputs_.transform(run, {tiles.first + piece.first, piece.count}, blocks.group(block), points,
+                        spare_in(scratch));
+    });
+  }
+
+  void complete(const Run& run, const Task& task, Errands& errands, float* scratch) const {
+    const Range filters = task.strip.filters;
+    outputs_.add_errands(task.tiles, filters.count, results(run).from(0, filters.first), errands);
+    errands.spread_over(tiling_.points() * std::ssize(filters_.slices()) *
+                        ceil_div(task.tiles.count, kTileRows) *
+                        ceil_div(task.strip.width, loops_.panel_width));
+    multiply(task, {0, tiling_.vertical.form().points()}, errands, scratch);
+    write(run, task, {0, task.tiles.count});
+  }
+
+  /// Makes the sums of some rows of points.
+  void multiply(const Task& task, Range rows, Errands& errands, float* scratch) const {
     const WinogradAxis& horizontal = tiling_.horizontal.form();
     const PointMatrices& inputs = inputs_.matrices();
-    PointProduct product = {
-        .tiles = tiles, .width = strip.width, .inputs = {points, inputs.tile_pitch}, .errands = &errands};
+    const int64_t sums_pitch = task.sum_matrices().point_pitch;
+    PointProduct product = {.tiles = task.tiles.count, .width = task.strip.width, .errands = &errands};
     for (size_t i = 0; i < filters_.slices().size(); ++i) {
-      const Filters::Slice slice = filters_.slice(strip, i);
+      const Filters::Slice slice = filters_.slice(task.strip, i);
       const size_t share = slice.next.size() / tiling_.points();
       product.depth = filters_.slices()[i].count;
-      product.sums = sums_in(scratch);
       product.accumulates = i > 0;
       Source filters;
-      for (int y = 0; y < vertical.points(); ++y) {
-        if (vertical.filter_point(y) == y) filters = filters_.points(slice, y, spare_in(scratch));
+      for (int y = rows.first; y < rows.end(); ++y) {
+        const int filter_row = tiling_.vertical.form().filter_point(y);
+        if (y == filter_row || y == rows.first)
+          filters = filters_.points(slice, filter_row, spare_in(scratch));
         for (int x = 0; x < horizontal.points(); ++x) {
+          const int64_t point = y * horizontal.points() + x;
+          product.inputs = {task.points + (i * tiling_.points() + point) * inputs.point_pitch,
+                            inputs.tile_pitch};
           product.filters = filters.at(horizontal.filter_point(x));
+          product.sums = task.sums + point * sums_pitch;
           // Kept filters are fetched a point ahead, and plain ones a slice ahead.
-          product.upcoming_filters = keeps_points_
-                                         ? std::span(product.filters + filters.pitch, filters.pitch)
-                                         : slice.next.subspan((y * horizontal.points() + x) * share, share);
-          product.upcoming_inputs = {product.inputs.data + inputs.point_pitch,
-                                     static_cast<size_t>(tiles * inputs.tile_pitch)};
+          product.upcoming_filters = keeps_points_ ? std::span(product.filters + filters.pitch, filters.pitch)
+                                                   : slice.next.subspan(point * share, share);
+          product.upcoming_inputs =
+              std::span(product.inputs.data + inputs.point_pitch, product.tiles * inputs.tile_pitch);
           loops_.multiply(product);
-          product.inputs.data += inputs.point_pitch;
-          product.sums += sums.point_pitch;
         }
       }
     }
+  }
+
+  /// Turns the sums of some of the task's tiles into results.
+  void write(const Run& run, const Task& task, Range some) const {
+    const Range filters = task.strip.filters;
+    outputs_.transform({task.tiles.first + some.first, some.count}, filters.count,
+                       task.sums + some.first * task.strip.width, task.sum_matrices(),
+                       filters_.bias(task.strip), results(run).from(0, filters.first));
   }
 
   const WinogradLoops& loops_ = select_winograd_loops();
