@@ -12,30 +12,33 @@ HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
 
-/// A fold that is its own taps.
-template <class Fold>
-struct Unweighted {
+struct NoWeights {
+  float first_sum;
+
+  HWY_INLINE Vector start() const { return splat(first_sum); }
+  static HWY_INLINE Vector weight(int64_t /*tap*/) { return splat(1); }
+  HWY_INLINE NoWeights after(int64_t /*taps*/) const { return *this; }
+};
+
+struct Channelwise {
   static constexpr bool kIsDense = false;
 
   static HWY_INLINE int64_t depth() { return 1; }
-  static HWY_INLINE Fold taps(int64_t /*vector*/) { return {}; }
-  static HWY_INLINE Fold after(int64_t /*taps*/) { return {}; }
-  static HWY_INLINE Vector weight(int64_t /*tap*/) { return splat(1); }
 };
 
-struct Maximum : Unweighted<Maximum> {
-  static HWY_INLINE Vector start() { return splat(-kInfinity); }
+struct Maximum : Channelwise {
+  static HWY_INLINE NoWeights taps(int64_t /*vector*/) { return {-kInfinity}; }
   static HWY_INLINE Vector add(Vector most, Vector x, Vector /*weight*/) { return hn::Max(x, most); }
 
   template <int kPixels>
   static HWY_INLINE void finish(Vector (&/*maxima*/)[kPixels], const TilePlace& /*place*/) {}
 };
 
-struct Average : Unweighted<Average> {
+struct Average : Channelwise {
   const float* counted_rows;
   const float* counted_columns;
 
-  static HWY_INLINE Vector start() { return splat(0); }
+  static HWY_INLINE NoWeights taps(int64_t /*vector*/) { return {0}; }
   static HWY_INLINE Vector add(Vector sum, Vector x, Vector /*weight*/) { return hn::Add(sum, x); }
 
   template <int kPixels>
@@ -67,7 +70,7 @@ void maximum_of_wide_pixels(const Sliding window, const Band band) {
         const int64_t channel = first_channel(group, kWidth, channels);
         Vector maxima[kWideVectors];
         KILN_UNROLL
-        for (Vector& most : maxima) most = Maximum::start();
+        for (Vector& most : maxima) most = splat(-kInfinity);
         for (int64_t row = 0; row < rows.count; ++row) {
           for (int64_t column = columns.first; column < columns.end(); ++column) {
             const float* pixel = row_starts[row] + horizontal.position(x, column) * pitch + channel;
