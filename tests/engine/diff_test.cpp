@@ -110,7 +110,10 @@ TEST(Diff, FindsAnAttribute) {
 }
 
 TEST(Diff, FindsTacticsKernelsAndSettingsOfAnyName) {
-  const Engine engine = build(network());
+  // With its result as an output, Conv0 is a step of its own and joins no chain.
+  Graph graph = network();
+  graph.add_output(graph.nodes[1].outputs[0], DataType::kFloat32);
+  const Engine engine = build(graph);
   EngineContents contents = state_of(engine)->contents();
   const auto with = [&](const std::string& recipe, const MachineCode& code) {
     contents.recipe = recipe;
@@ -118,7 +121,10 @@ TEST(Diff, FindsTacticsKernelsAndSettingsOfAnyName) {
     return Engine(std::make_shared<EngineState>(contents));
   };
   const Engine first = with(R"({"old": 1, "pins": {"a": "fp32", "b": "int8"}})", {{"k", "1"}, {"l", "22"}});
-  const Step& step = *std::ranges::find(state_of(engine)->planned().plan.steps, "Conv0", &Step::name);
+  const std::vector<Step>& steps = state_of(engine)->planned().plan.steps;
+  const auto found = std::ranges::find(steps, "Conv0", &Step::name);
+  ASSERT_NE(found, steps.end());
+  const Step& step = *found;
   for (const Offer& offer : create_backend({})->offers(step)) {
     if (offer.tactic != step.tactic) contents.tactics["Conv0"] = offer.tactic;
   }
