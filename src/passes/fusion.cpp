@@ -166,4 +166,34 @@ Replacement rejoin_slices(Rewriter& graph, const Node& node) {
   return {{graph.emit(*concat, parts)}};
 }
 
+Replacement nest_concats(Rewriter& graph, const Node& node) {
+  const auto* concat = node.op.as<Concat>();
+  if (concat == nullptr) return std::nullopt;
+  const size_t rank = graph.shape_of(node.outputs[0]).size();
+  ValueId first = node.inputs[0];
+  std::span<const ValueId> rest = std::span(node.inputs).subspan(1);
+  const auto is_rounding = [](const Node* reader) { return reader->op.as<FakeQuantize>() != nullptr; };
+  const auto joins_the_start = [&](const Node* reader) {
+    const auto* other = reader->op.as<Concat>();
+    const size_t more = reader->inputs.size() - 1;
+    return other != nullptr && normalize_axis(other->axis, rank) == normalize_axis(concat->axis, rank) &&
+           more > 0 && more < rest.size() && reader->inputs[0] == first &&
+           std::ranges::equal(std::span(reader->inputs).subspan(1), rest.first(more)) &&
+           graph.is_half(reader->outputs[0]) == graph.is_half(node.outputs[0]) &&
+           // Another use would keep its parts from being written in INT8.
+           std::ranges::none_of(graph.recent_readers(reader->outputs[0]), is_rounding);
+  };
+  while (true) {
+    const std::vector<const Node*> readers = graph.recent_readers(first);
+    const auto earlier = std::ranges::find_if(readers, joins_the_start);
+    if (earlier == readers.end()) break;
+    first = (*earlier)->outputs[0];
+    rest = rest.subspan((*earlier)->inputs.size() - 1);
+  }
+  if (first == node.inputs[0]) return std::nullopt;
+  ValueIds parts = {first};
+  parts.insert(parts.end(), rest.begin(), rest.end());
+  return {{graph.emit(*concat, parts)}};
+}
+
 }  // namespace kiln::rules

@@ -54,7 +54,7 @@ constexpr Rule kAttention[] = {
 constexpr Rule kFusion[] = {
     {"fuse_activation", rules::fuse_activation},   {"fuse_skip", rules::fuse_skip},
     {"fuse_linear_skip", rules::fuse_linear_skip}, {"fuse_scale_and_bias", rules::fuse_scale_and_bias},
-    {"rejoin_slices", rules::rejoin_slices},
+    {"rejoin_slices", rules::rejoin_slices},       {"nest_concats", rules::nest_concats},
 };
 
 bool converts_integers(const Node& node) {

@@ -81,5 +81,8 @@ Replacement fuse_skip(Rewriter& graph, const Node& node);
 Replacement fuse_linear_skip(Rewriter& graph, const Node& node);
 /// Slices that a Concat joins up again become the whole tensor, which can then be written in place.
 Replacement rejoin_slices(Rewriter& graph, const Node& node);
+/// A Concat that starts with all the parts of an earlier one, as in a DenseNet, takes that one instead. The
+/// parts then have one place, and are not copied.
+Replacement nest_concats(Rewriter& graph, const Node& node);
 
 }  // namespace kiln::rules

@@ -341,6 +341,20 @@ TEST_F(Lower, RejoinsSlicesOnlyIfTheyMakeTheWhole) {
   EXPECT_EQ(lowered({add(Concat{2}, {channels(x, 0, 2), channels(x, 2, 4)})}), "Slice, Slice, Concat");
 }
 
+TEST_F(Lower, NestsConcatsThatStartAlike) {
+  const ValueId a = unary({kRelu}, x);
+  const ValueId b = unary({kSigmoid}, x);
+  const ValueId c = unary({kTanh}, x);
+  const ValueId two = add(Concat{}, {x, a});
+  const ValueId three = add(Concat{}, {x, a, b});
+  lowered({two, three, add(Concat{}, {x, a, b, c}), add(Concat{}, {x, b, a}), add(Concat{2}, {x, a, c})});
+  std::vector<size_t> parts;
+  for (const Node& node : result.nodes) {
+    if (node.op.as<Concat>() != nullptr) parts.push_back(node.inputs.size());
+  }
+  EXPECT_EQ(parts, (std::vector<size_t>{2, 2, 2, 3, 3}));
+}
+
 TEST_F(Lower, AFusedLayerRemembersItsSources) {
   result = with_outputs({unary({kRelu}, batch_norm(pointwise(x)))});
   simplify(result);
