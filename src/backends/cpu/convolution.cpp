@@ -13,12 +13,24 @@ FilterShape filter_shape(const ConvLayer& layer) {
   return {layer.op.group, layer.filters, layer.channels, layer.geometry.taps()};
 }
 
+/// The part of an axis's taps that are not padding. Those that are may be left out.
+double share_inside(const WindowAxis& axis) {
+  int64_t inside = 0;
+  for (int64_t tap = 0; tap < axis.kernel; ++tap)
+    inside += steps_inside(axis.position(0, tap), axis.stride, axis.output, axis.input).count;
+  return static_cast<double>(inside) / static_cast<double>(axis.kernel * axis.output);
+}
+
 double product_cycles(const ConvLayer& layer) {
-  constexpr double kCyclesPerPiece = 2;
-  const auto depth = static_cast<double>(layer.geometry.taps() * layer.channels);
-  const auto pixels = static_cast<double>(layer.samples * layer.geometry.output_pixels() + kBlockOverhead);
-  return pixels * nominal_vectors(layer.filters) * static_cast<double>(layer.op.group) * depth *
-         (1 + kCyclesPerPiece / static_cast<double>(layer.channels));
+  // For each tap of a pixel. A group uses only a part of the cache lines that it reads.
+  constexpr double kCyclesPerVector = 2;
+  constexpr double kCyclesPerGroup = 4;
+  const double tap =
+      nominal_vectors(layer.filters) * (static_cast<double>(layer.channels) + kCyclesPerVector) +
+      (layer.op.group > 1 ? kCyclesPerGroup : 0);
+  const int64_t pixels = layer.samples * layer.geometry.output_pixels() + kBlockOverhead;
+  return tap * static_cast<double>(layer.op.group * layer.geometry.taps() * pixels) *
+         share_inside(layer.geometry.height());
 }
 
 /// Any convolution. Unless it is pointwise, a table says where each tap of each pixel of a block is.
@@ -61,6 +73,7 @@ class DirectConv final : public ConvKernel {
             if (block + 1 < blocks.pieces) upcoming = {x.at(pixels.end()), x.at(blocks[block + 1].end() - 1)};
           } else {
             rows.table = table_in(scratch);
+            rows.padding = padding_.data();
           }
           filters_.multiply(rows, strip, y.from(pixels.first), upcoming);
         });

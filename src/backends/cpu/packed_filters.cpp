@@ -3,7 +3,9 @@
 namespace kiln::cpu {
 namespace {
 
-constexpr int64_t kStripWidth = 64;
+/// A strip has as many panels as make about this many weights, so that a task is worth its cost.
+constexpr int64_t kStripWeights = 4096;
+constexpr int64_t kWidestStrip = 64;
 /// The rows of a panel that are used at a time. They stay in the cache while all tiles of a block pass by.
 constexpr int64_t kSliceDepth = 512;
 
@@ -29,7 +31,8 @@ PackedFilters::PackedFilters(const FilterShape& shape, const Microkernels& simd)
       floats_ += (1 + depth) * width;
     }
   }
-  strips_ = Partition::at_most(std::ssize(panels_), std::max<int64_t>(1, kStripWidth / panels_.back().width));
+  const int64_t strip_width = std::min(kWidestStrip, kStripWeights / depth);
+  strips_ = Partition::at_most(std::ssize(panels_), std::max<int64_t>(1, strip_width / panels_.back().width));
 }
 
 void PackedFilters::pack(const Tensor& weights, const Tensor& bias, float* memory) {
@@ -72,7 +75,7 @@ void PackedFilters::multiply_panel(const Rows& rows, const Panel& panel, const R
     product_.multiply({
         .rows = {rows.count, some.count, part.count, rows.starts.from(0, some.first),
                  rows.table != nullptr ? rows.table + some.first * rows.count : nullptr,
-                 rows.offset + panel.first_channel + part.first},
+                 rows.offset + panel.first_channel + part.first, rows.padding},
         .columns = panel.filters.count,
         .weights = weights,
         .bias = slice == 0 ? memory_ + panel.offset : nullptr,

@@ -64,6 +64,8 @@ const Layer kLayers[] = {
      {{.dilations = {6, 6}, .pads = {6, 6, 6, 6}}},
      "winograd_4"},
     {"Groups", {2, 36, 10, 15}, {60, 12, 3, 3}, {padded(1), 3}, "winograd_5", true},
+    {"NarrowGroups", {2, 18, 9, 12}, {24, 3, 3, 3}, {padded(1, 2), 6}, "winograd_5"},
+    {"SevenBySeven", {2, 9, 7, 10}, {18, 9, 7, 7}, {padded(3)}, "winograd_2_lean"},
     {"OneRow", {2, 16, 5, 18}, {16, 16, 1, 3}, {{.pads = {0, 1, 0, 1}}}, "winograd_6"},
     {"OneColumn", {2, 16, 12, 5}, {16, 16, 5, 1}, {{.pads = {2, 0, 2, 0}}}, "winograd_4_lean"},
     {"FiveByFour", {2, 10, 11, 14}, {17, 10, 5, 4}, {padded(2)}, "winograd_5"},

@@ -37,9 +37,13 @@ void multiply_tiles(const Product& product, int64_t first_row, int64_t end_row, 
     for (int64_t piece = 0; piece < left.pieces; ++piece) {
       typename Sums::Ends ends;
       if (left.table != nullptr) {
+        const std::span<const float* const, kRows> starts(left.table + piece * left.count + row, kRows);
+        if (starts.front() == left.padding && std::ranges::count(starts, left.padding) == kRows) {
+          weights += left.depth * Sums::kWidth;
+          continue;
+        }
         KILN_UNROLL
-        for (int i = 0; i < kRows; ++i)
-          ends[i] = left.table[piece * left.count + row + i] + left.offset + left.depth;
+        for (int i = 0; i < kRows; ++i) ends[i] = starts[i] + left.offset + left.depth;
       } else {
         Sums::find_ends({left.starts.at(row, piece), left.starts.pitch}, left.offset + left.depth, ends);
       }

@@ -22,6 +22,8 @@ struct Rows {
   Source starts;
   const float* const* table = nullptr;
   int64_t offset = 0;
+  /// An entry of the table that stands for zeros. A tile leaves out a piece that has nothing else.
+  const float* padding = nullptr;
 };
 
 /// results = bias + rows * weights, for one panel of weights.

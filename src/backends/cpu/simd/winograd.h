@@ -25,10 +25,10 @@ struct WinogradAxis {
 };
 
 /// More points gain little, and each one more than doubles the rounding error.
-constexpr WinogradAxis kWinogradAxes[] = {{1, 1}, {4, 3},    {5, 3},    {6, 3},    {5, 4},
-                                          {4, 5}, {4, 3, 2}, {5, 3, 2}, {6, 3, 2}, {7, 3, 2}};
+constexpr WinogradAxis kWinogradAxes[] = {{1, 1}, {4, 3},    {5, 3},    {6, 3},    {5, 4},   {4, 5},
+                                          {2, 7}, {4, 3, 2}, {5, 3, 2}, {6, 3, 2}, {7, 3, 2}};
 constexpr int kMostWinogradPoints = 15;
-constexpr int kMostWinogradTaps = 5;
+constexpr int kMostWinogradTaps = 7;
 
 /// A matrix of sequences along the transformed axis, whose elements are `step` apart. Columns are adjacent.
 template <class T>

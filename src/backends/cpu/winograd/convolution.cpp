@@ -20,7 +20,7 @@ std::optional<Offer> offer(const Step& step, int tile, bool keeps_points) {
   const std::optional<ConvLayer> layer = ConvLayer::of(step);
   const std::optional<Tiling> tiling = layer ? Tiling::of(*layer, tile) : std::nullopt;
   if (!tiling) return std::nullopt;
-  const int64_t kept = tiling->filter_points() * layer->op.group * tiling->channels * layer->filters;
+  const int64_t kept = tiling->filter_points() * tiling->groups * tiling->channels * tiling->filters;
   if (keeps_points && kept > kMostKeptFloats) return std::nullopt;
   return layer->offer(cycles_of(*layer, *tiling, keeps_points),
                       tiling->fold > 1 ? kAnyFloats : kChannelsLastFloats);
@@ -40,7 +40,7 @@ class WinogradConv final : public ConvKernel {
         filters_(layer(), tiling_, keeps_points, blocking_.strip_width, kSliceDepth),
         inputs_(layer(), tiling_, grid_, filters_.slices(), block_tiles_),
         outputs_(tiling_, grid_),
-        strips_(std::ssize(filters_.strips()) / layer().op.group),
+        strips_(std::ssize(filters_.strips()) / tiling_.groups),
         sums_floats_(tiling_.points() * PointMatrices(block_tiles_, filters_.strips()[0].width).point_pitch) {
   }
 
@@ -52,7 +52,7 @@ class WinogradConv final : public ConvKernel {
 
   void run(const Run& run) const override {
     const int64_t threads = run.pool.size();
-    const int64_t groups = layer().op.group;
+    const int64_t groups = tiling_.groups;
     const int64_t tiles = samples(run) * grid_.tiles_in_sample();
     // Smaller blocks would spend most of their time on fetching or transforming the filters.
     const Blocks fewest = {Partition::at_most(tiles, block_tiles_), groups};
@@ -223,7 +223,7 @@ class WinogradConv final : public ConvKernel {
 
 /// Each is named for its largest tile.
 void kiln::cpu::add_winograd_tactics(Tactics& table) {
-  for (const int tile : {4, 5, 6, 7}) {
+  for (const int tile : {2, 4, 5, 6, 7}) {
     for (const bool keeps_points : {true, false}) {
       table.add({fmt::format("winograd_{}{}", tile, keeps_points ? "" : "_lean"),
                  [=](const Step& step) { return winograd::offer(step, tile, keeps_points); },

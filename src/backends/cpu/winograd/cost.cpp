@@ -17,14 +17,14 @@ double cycles_of(const ConvLayer& layer, const Tiling& tiling, bool keeps_points
   constexpr double kFilterTransform = 8;
   constexpr double kCyclesPerPoint = 6;
   const int64_t tiles = layer.samples * tiling.tiles();
-  const double filters = nominal_vectors(layer.filters);
+  const double filters = nominal_vectors(tiling.filters);
   const double weights = filters * static_cast<double>(tiling.channels);
   const double point = kProduct * weights + kInputTransform * nominal_vectors(tiling.channels) +
                        kOutputTransform * filters + kCyclesPerPoint;
   const double filter_point =
       weights *
       (keeps_points ? kFilterFetch : kFilterTransform * ceil_div(tiles, blocking_of(tiling, false).tiles));
-  return (point * tiles * tiling.points() + filter_point * tiling.filter_points()) * layer.op.group;
+  return (point * tiles * tiling.points() + filter_point * tiling.filter_points()) * tiling.groups;
 }
 
 }  // namespace kiln::cpu::winograd

@@ -30,6 +30,19 @@ std::vector<TapRows> sums_of(const TiledAxis& axis, const WinogradLoops& loops) 
   return sums;
 }
 
+/// As if each `joined` groups were one.
+Tensor joined_weights(const ConvLayer& layer, int64_t joined) {
+  Tensor apart = layer.weights();
+  if (joined == 1) return apart;
+  const int64_t own = layer.channels * layer.geometry.taps();
+  Tensor weights(DataType::kFloat32, {apart.shape()[0], joined * layer.channels, layer.geometry.taps()});
+  for (int64_t filter = 0; filter < apart.shape()[0]; ++filter) {
+    std::copy_n(&apart.values<float>()[filter * own], own,
+                &weights.values<float>()[(filter * joined + filter / layer.filters % joined) * own]);
+  }
+  return weights;
+}
+
 int64_t bias_floats(const Filters::Strip& strip) { return round_up(strip.width, kCacheLineFloats); }
 
 }  // namespace
@@ -41,9 +54,9 @@ Filters::Filters(const ConvLayer& layer, const Tiling& tiling, bool keeps_points
       keeps_points_(keeps_points),
       sums_(sums_of(tiling.vertical, loops_)),
       slices_(cut(tiling.channels, slice_depth, kCacheLineFloats)) {
-  for (int64_t group = 0; group < layer.op.group; ++group) {
-    for (const Range filters : cut(layer.filters, strip_width, loops_.panel_width)) {
-      const Strip strip = {{group * layer.filters + filters.first, filters.count},
+  for (int64_t group = 0; group < tiling.groups; ++group) {
+    for (const Range filters : cut(tiling.filters, strip_width, loops_.panel_width)) {
+      const Strip strip = {{group * tiling.filters + filters.first, filters.count},
                            round_up(filters.count, simd_.lanes),
                            packed_floats_};
       packed_floats_ += bias_floats(strip);
@@ -63,7 +76,7 @@ int64_t Filters::scratch_floats() const {
 }
 
 void Filters::pack(float* memory) {
-  const Tensor weights = layer_.weights();
+  const Tensor weights = joined_weights(layer_, layer_.op.group / tiling_.groups);
   const Tensor bias = layer_.bias();
   for (const Strip& strip : strips_) {
     std::copy_n(&bias.values<float>()[strip.filters.first], strip.filters.count, memory + strip.offset);
@@ -86,19 +99,20 @@ void Filters::pack(float* memory) {
 void Filters::gather_taps(const Tensor& weights, const Strip& strip, Range channels, Destination taps) const {
   const int64_t width = layer_.geometry.width().kernel;
   const int64_t window = layer_.geometry.taps();
+  const int64_t all_channels = weights.shape()[1];
   const int64_t fold = tiling_.fold;
   // A folded layer has one slice, in which each pixel of a square has all of the layer's channels.
   const int64_t count = channels.count / (fold * fold);
   for (int64_t first = 0; first < strip.filters.count; first += loops_.panel_width) {
     const int64_t panel_width = std::min(loops_.panel_width, strip.width - first);
     const float* from =
-        &weights.values<float>()[((strip.filters.first + first) * layer_.channels + channels.first) * window];
+        &weights.values<float>()[((strip.filters.first + first) * all_channels + channels.first) * window];
     for (int64_t tap = 0; tap < window; ++tap) {
       const int64_t y = tap / width;
       const int64_t x = tap % width;
       float* panel = taps.at(y / fold * tiling_.horizontal.form().taps + x / fold, first * channels.count);
       simd_.copy({count, std::min(panel_width, strip.filters.count - first)},
-                 {from + tap, window, layer_.channels * window},
+                 {from + tap, window, all_channels * window},
                  Destination{panel, panel_width}.from((y % fold * fold + x % fold) * count));
     }
   }

@@ -32,7 +32,7 @@ int64_t Inputs::scratch_floats() const {
 }
 
 Source Inputs::image(const Run& run, int64_t sample, int64_t group) const {
-  return input_.in(run).from(sample * layer_.geometry.input_pixels(), group * layer_.channels);
+  return input_.in(run).from(sample * layer_.geometry.input_pixels(), group * tiling_.channels);
 }
 
 void Inputs::transform(const Run& run, Range tiles, int64_t group, float* points, float* scratch) const {
@@ -54,7 +54,7 @@ void Inputs::add_errands(const Run& run, Range tiles, int64_t group, int64_t par
     const Source corner = image(run, some.sample, group).from(some.row.input * w.input + left);
     const Range rows = Partition{some.row.inside.count, parts}[part];
     for (int64_t row = rows.first; row < rows.end() && width > 0; ++row)
-      errands.add({width, layer_.channels}, corner.from(row * h.dilation * w.input));
+      errands.add({width, tiling_.channels}, corner.from(row * h.dilation * w.input));
   });
 }
 

@@ -23,6 +23,12 @@ bool is_first_layer(const ConvLayer& layer) {
          halves(layer.geometry.width());
 }
 
+int64_t groups_to_join(const ConvLayer& layer) {
+  int64_t joined = std::max<int64_t>(1, kNominalLanes / layer.filters);
+  while (layer.op.group % joined != 0) --joined;
+  return joined;
+}
+
 /// Its input has all that whole tiles read.
 WindowAxis folded(const WindowAxis& axis) {
   return {.input = axis.output + kMostWinogradPoints,
@@ -40,9 +46,9 @@ int64_t TiledAxis::tiles() const {
 }
 
 std::optional<Tiling> Tiling::of(const ConvLayer& layer, int largest) {
-  // Each group's filters are padded to whole vectors, at every point.
-  const bool has_narrow_groups = layer.op.group > 1 && layer.filters < kNominalLanes / 2;
-  if (!layer.is_planar() || has_narrow_groups) return std::nullopt;
+  // A depthwise layer would be nearly all zeros.
+  constexpr int64_t kFewestFilters = 4;
+  if (!layer.is_planar() || (layer.op.group > 1 && layer.filters < kFewestFilters)) return std::nullopt;
   const WindowAxis& h = layer.geometry.height();
   const WindowAxis& w = layer.geometry.width();
   const int64_t fold = is_first_layer(layer) ? h.stride : 1;
@@ -50,7 +56,13 @@ std::optional<Tiling> Tiling::of(const ConvLayer& layer, int largest) {
   const std::optional<TiledAxis> horizontal = tile_axis(fold > 1 ? folded(w) : w, largest);
   if (!vertical || !horizontal || std::max(vertical->form().tile, horizontal->form().tile) < largest)
     return std::nullopt;
-  return Tiling{*vertical, *horizontal, fold, layer.channels * fold * fold};
+  const int64_t joined = groups_to_join(layer);
+  return Tiling{*vertical,
+                *horizontal,
+                fold,
+                layer.op.group / joined,
+                layer.channels * joined * fold * fold,
+                layer.filters * joined};
 }
 
 }  // namespace kiln::cpu::winograd

@@ -22,8 +22,11 @@ struct Tiling {
   /// A first layer has too few channels for a product. So each square of `fold` by `fold` pixels of its
   /// padded input counts as one pixel, with channels by row, column and channel; the axes are those pixels'.
   int64_t fold;
-  /// Of one group, after folding.
+  /// Groups too narrow for a product are joined, with weights of zero between them.
+  int64_t groups;
+  /// Both in one of those groups, after folding.
   int64_t channels;
+  int64_t filters;
 
   /// The one with the fewest products, and no tile beyond `largest`. Nothing unless it has a tile of that
   /// size, so that each tiling is found once.
