@@ -53,37 +53,55 @@ void PackedFilters::pack(const Tensor& weights, const Tensor& bias, float* memor
 void PackedFilters::multiply(const Rows& rows, int64_t strip, const Results& results,
                              std::span<const float> upcoming) const {
   const Range range = strips_[strip];
-  const Partition shares = {std::ssize(upcoming), std::ssize(panels_)};
-  for (int64_t i = range.first; i < range.end(); ++i)
-    multiply_panel(rows, panels_[i], results.from(0, panels_[i].filters.first),
-                   shares.of(upcoming.data(), i));
+  const size_t share = upcoming.size() / panels_.size();
+  Product product = {rows};
+  for (int64_t i = range.first; i < range.end(); ++i) {
+    const Panel& panel = panels_[i];
+    product.rows.offset = rows.offset + panel.first_channel;
+    product.columns = panel.filters.count;
+    product.bias = memory_ + panel.offset;
+    product.weights = product.bias + panel.width;
+    product.results = results.from(0, panel.filters.first);
+    product.upcoming_data = upcoming.subspan(i * share, share);
+    if (const int64_t depth = rows.pieces * rows.depth; depth <= kSliceDepth) {
+      product.upcoming_weights = after(product.weights, depth * panel.width);
+      product_.multiply(product);
+    } else {
+      multiply_in_slices(product, panel.width);
+    }
+  }
 }
 
-void PackedFilters::multiply_panel(const Rows& rows, const Panel& panel, const Results& results,
-                                   std::span<const float> upcoming) const {
+/// After the last panel comes the first again, for the next block.
+std::span<const float> PackedFilters::after(const float* weights, int64_t floats) const {
+  const float* end = memory_ + floats_;
+  const float* next = weights + floats < end ? weights + floats : memory_;
+  return {next, static_cast<size_t>(std::min(floats, end - next))};
+}
+
+void PackedFilters::multiply_in_slices(const Product& whole, int64_t width) const {
+  const Rows& rows = whole.rows;
   // A slice is either some whole pieces or a part of one.
   const Partition pieces = Partition::at_most(rows.pieces, std::max<int64_t>(1, kSliceDepth / rows.depth));
   const Partition depths = Partition::at_most(rows.depth, kSliceDepth);
-  const Partition shares = {std::ssize(upcoming), pieces.pieces * depths.pieces};
-  const float* weights = memory_ + panel.offset + panel.width;
+  const Partition shares = {std::ssize(whole.upcoming_data), pieces.pieces * depths.pieces};
+  const float* weights = whole.weights;
   for (int64_t slice = 0; slice < shares.pieces; ++slice) {
     const Range some = pieces[slice / depths.pieces];
     const Range part = depths[slice % depths.pieces];
-    const int64_t slice_floats = some.count * part.count * panel.width;
-    // After the last panel comes the first again, for the next block.
-    const int64_t next = (weights + slice_floats - memory_) % floats_;
+    const int64_t floats = some.count * part.count * width;
     product_.multiply({
         .rows = {rows.count, some.count, part.count, rows.starts.from(0, some.first),
                  rows.table != nullptr ? rows.table + some.first * rows.count : nullptr,
-                 rows.offset + panel.first_channel + part.first, rows.padding},
-        .columns = panel.filters.count,
+                 rows.offset + part.first, rows.padding},
+        .columns = whole.columns,
         .weights = weights,
-        .bias = slice == 0 ? memory_ + panel.offset : nullptr,
-        .results = slice + 1 == shares.pieces ? results : Results{results.output},
-        .upcoming_weights = {memory_ + next, static_cast<size_t>(std::min(slice_floats, floats_ - next))},
-        .upcoming_data = shares.of(upcoming.data(), slice),
+        .bias = slice == 0 ? whole.bias : nullptr,
+        .results = slice + 1 == shares.pieces ? whole.results : Results{whole.results.output},
+        .upcoming_weights = after(weights, floats),
+        .upcoming_data = shares.of(whole.upcoming_data.data(), slice),
     });
-    weights += slice_floats;
+    weights += floats;
   }
 }
 

@@ -52,8 +52,9 @@ class PackedFilters {
     int64_t offset;
   };
 
-  void multiply_panel(const Rows& rows, const Panel& panel, const Results& results,
-                      std::span<const float> upcoming) const;
+  void multiply_in_slices(const Product& whole, int64_t width) const;
+  /// As much packed memory again as follows these weights.
+  std::span<const float> after(const float* weights, int64_t floats) const;
 
   FilterShape shape_;
   const Microkernels& simd_;
