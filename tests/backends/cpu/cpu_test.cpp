@@ -169,6 +169,18 @@ TEST_P(OnInstructionSet, ActivationsAreAccurateAtEveryMagnitude) {
   }
 }
 
+TEST_P(OnInstructionSet, ActivationsKeepNan) {
+  using enum UnaryFunction;
+  const float x = std::numeric_limits<float>::quiet_NaN();
+  for (const UnaryFunction function : {kRelu, kLeakyRelu, kClip, kSigmoid, kHardSigmoid, kHardSwish, kSilu,
+                                       kMish, kTanh, kSoftplus, kElu, kGelu, kErf, kExp, kLog}) {
+    const Activation activation = {function, 0.25F, 0.75F};
+    float y = 0;
+    cpu::select_microkernels().unary(activation, {1, 1}, {&x}, {&y});
+    EXPECT_TRUE(std::isnan(y)) << activation.name();
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(All, OnInstructionSet,
                          ::testing::Values(InstructionSet{"avx512", "AVX-512"},
                                            InstructionSet{"avx2", "AVX2"}, InstructionSet{"sse4", "SSE4"},

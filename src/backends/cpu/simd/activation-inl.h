@@ -15,10 +15,29 @@
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 
-/// NaN stays NaN: x86 returns the second operand if either is one.
-HWY_INLINE Vector clamp(Vector x, float low, float high) {
-  return hn::Min(splat(high), hn::Max(splat(low), x));
+// With these three, NaN stays NaN. Highway's Max and Min do that only on x86, and for their second operand.
+
+HWY_INLINE Vector at_least(Vector x, float low) {
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+  return hn::IfThenElse(hn::Lt(x, splat(low)), splat(low), x);
+#elif HWY_ARCH_ARM_A64
+  return Vector(vmaxq_f32(x.raw, splat(low).raw));
+#else
+  return hn::Max(splat(low), x);
+#endif
 }
+
+HWY_INLINE Vector at_most(Vector x, float high) {
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+  return hn::IfThenElse(hn::Gt(x, splat(high)), splat(high), x);
+#elif HWY_ARCH_ARM_A64
+  return Vector(vminq_f32(x.raw, splat(high).raw));
+#else
+  return hn::Min(splat(high), x);
+#endif
+}
+
+HWY_INLINE Vector clamp(Vector x, float low, float high) { return at_most(at_least(x, low), high); }
 
 HWY_INLINE Vector leaky_relu(Vector x, Vector slope) {
   return hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(x, slope), x);
@@ -85,7 +104,7 @@ HWY_INLINE Vector hard_swish(Vector x) {
 
 HWY_INLINE Vector mish(Vector x) {
   // tanh(log(1 + e)) = n / (n + 2), where n = e (e + 2). Above 20 that is 1, and n would soon overflow.
-  const Vector e = exponential(hn::Min(splat(20), x));
+  const Vector e = exponential(at_most(x, 20));
   const Vector n = hn::Mul(e, hn::Add(e, splat(2)));
   return hn::Mul(x, hn::Div(n, hn::Add(n, splat(2))));
 }
@@ -106,7 +125,7 @@ HWY_INLINE Vector logarithm(Vector x) {
 
 HWY_INLINE Vector softplus(Vector x) {
   const Vector e = exponential(hn::Neg(hn::Abs(x)));
-  return hn::Add(hn::Max(splat(0), x), hn::Log1p(Floats(), e));
+  return hn::Add(at_least(x, 0), hn::Log1p(Floats(), e));
 }
 
 HWY_INLINE Vector elu(Vector x, float alpha) {
@@ -134,14 +153,14 @@ HWY_INLINE Vector error_function(Vector x) {
 HWY_INLINE Vector gelu(Vector x) {
   // gelu(x) = max(x, 0) - |x| q, where q is the normal distribution's tail beyond |x|. Its logarithm is
   // smooth.
-  const Vector magnitude = hn::Min(splat(13), hn::Abs(x));
+  const Vector magnitude = at_most(hn::Abs(x), 13);
   const Vector exponent = polynomial(magnitude, {2.87198618e-5F, -7.29612191e-4F, 7.94518366e-3F,
                                                  -0.0531919077F, -0.458945423F, -1.15114033F, -1});
   const Vector rounded = hn::Add(exponent, splat(kRounder));
   const Vector fraction = hn::Sub(exponent, hn::Sub(rounded, splat(kRounder)));
   const Vector series =
       polynomial(fraction, {1.32647424e-3F, 9.67151765e-3F, 0.0555073358F, 0.240222424F, 0.693147004F, 1});
-  return hn::NegMulAdd(hn::Mul(magnitude, power_of_two(rounded)), series, hn::Max(splat(0), x));
+  return hn::NegMulAdd(hn::Mul(magnitude, power_of_two(rounded)), series, at_least(x, 0));
 }
 
 // These two are in activation.cpp.
@@ -193,7 +212,7 @@ class Finisher {
   static HWY_INLINE void rectify(const Activation& activation, Vector (&values)[kCount]) {
     if (activation.function == UnaryFunction::kRelu) {
       KILN_UNROLL
-      for (Vector& value : values) value = hn::Max(splat(0), value);
+      for (Vector& value : values) value = at_least(value, 0);
     } else if (activation.function == UnaryFunction::kClip) {
       KILN_UNROLL
       for (Vector& value : values) value = clamp(value, activation.alpha, activation.beta);

@@ -30,7 +30,7 @@ void unary(const Activation& activation, BlockSize size, const Source& input, co
         size, output, [=](Vector x) KILN_SIMD_LAMBDA { return expression; }, input)
   switch (activation.function) {
     KILN_ACTIVATION(kIdentity, x);
-    KILN_ACTIVATION(kRelu, hn::Max(splat(0), x));
+    KILN_ACTIVATION(kRelu, at_least(x, 0));
     KILN_ACTIVATION(kLeakyRelu, leaky_relu(x, splat(alpha)));
     KILN_ACTIVATION(kClip, clamp(x, alpha, beta));
     KILN_ACTIVATION(kSigmoid, sigmoid(x));
