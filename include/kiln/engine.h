@@ -19,6 +19,7 @@ class ContextState;
 class KILN_API Engine {
  public:
   /// Reads an engine file. Needs no device: that is first touched by a Context.
+  /// A CPU engine may keep the file open: to be saved or planned again, it must not be overwritten in place.
   static Engine load(const std::filesystem::path& path);
   /// Writes the engine file, whole or not at all.
   void save(const std::filesystem::path& path) const;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "base/descriptor.h"
@@ -58,9 +59,9 @@ uint64_t checksum_of(std::span<const char> bytes) {
 
 class EvictableFile {
  public:
-  explicit EvictableFile(const std::filesystem::path& path) : file_(path), pages_(file_.size()) {
-    if (!pages_) fail_for_memory(file_.size());
-    bytes_ = {pages_.bytes().data(), file_.read(0, pages_.bytes())};
+  explicit EvictableFile(const std::filesystem::path& path) : file_(path), pages_(file_->size()) {
+    if (!pages_) fail_for_memory(file_->size());
+    bytes_ = {pages_.bytes().data(), file_->read(0, pages_.bytes())};
   }
 
   std::string_view bytes() const { return bytes_; }
@@ -77,25 +78,25 @@ class EvictableFile {
     const auto overlaps = [&](const Eviction& other) {
       return offset < other.offset + other.size && other.offset < offset + size;
     };
-    if (is_kept_ || evictions_.size() >= kMostEvictions || std::ranges::any_of(evictions_, overlaps)) return;
+    if (!file_ || evictions_.size() >= kMostEvictions || std::ranges::any_of(evictions_, overlaps)) return;
     const std::span<char> place = pages_.bytes().subspan(offset, size);
     evictions_.push_back({offset, size, checksum_of(place)});
-    if (!Pages(size, file_.descriptor(), offset).move_to(place.data())) evictions_.pop_back();
+    if (!Pages(size, file_->descriptor(), offset).move_to(place.data())) evictions_.pop_back();
   }
 
   void keep() {
     const std::lock_guard lock(mutex_);
-    is_kept_ = true;
     for (; !evictions_.empty(); evictions_.pop_back()) {
       const auto [offset, size, sum] = evictions_.back();
       Pages copy(size);
       if (!copy) fail_for_memory(size);
-      if (file_.read(offset, copy.bytes()) != size || checksum_of(copy.bytes()) != sum) {
+      if (file_->read(offset, copy.bytes()) != size || checksum_of(copy.bytes()) != sum) {
         fail("{}: it was overwritten after it was loaded, and its old contents are needed; load it again",
-             file_.path().string());
+             file_->path().string());
       }
       if (!copy.move_to(&pages_.bytes()[offset])) fail_for_memory(size);
     }
+    file_.reset();
   }
 
  private:
@@ -106,15 +107,15 @@ class EvictableFile {
   };
 
   [[noreturn]] void fail_for_memory(size_t bytes) const {
-    fail(Fault::kSystem, "{}: out of memory: {} MiB needed", file_.path().string(), bytes >> 20);
+    fail(Fault::kSystem, "{}: out of memory: {} MiB needed", file_->path().string(), bytes >> 20);
   }
 
-  InputFile file_;
+  /// Closed once nothing can be evicted.
+  std::optional<InputFile> file_;
   Pages pages_;
   std::string_view bytes_;
   std::mutex mutex_;
   std::vector<Eviction> evictions_;
-  bool is_kept_ = false;
 };
 
 /// Those who are done with a tensor know only its address.

@@ -9,7 +9,7 @@
 
 namespace kiln {
 
-/// As read_file(). A large file stays open while its contents live.
+/// As read_file(). A large file stays open while its contents live, or until keep_in_memory().
 FileContents read_evictable_file(const std::filesystem::path& path);
 
 /// Frees the memory of `bytes`, if they are a large enough part of such a file. They stay readable, through a

@@ -149,12 +149,6 @@ std::string_view data_of(std::string_view file, const Header& header) {
   return file.substr(std::min(start, file.size()));
 }
 
-/// Other than its batch.
-bool has_open_size(const Port& input) {
-  return !input.shape.empty() &&
-         std::find(input.shape.begin() + 1, input.shape.end(), kOpenSize) != input.shape.end();
-}
-
 EngineContents parse(const FileContents& file) {
   const Header header = checked_header(file.bytes);
   const std::string_view data = data_of(file.bytes, header);
@@ -190,8 +184,6 @@ EngineContents parse(const FileContents& file) {
   if (!std::ranges::equal(contents.input_shapes, contents.graph.inputs, same_rank)) {
     fail("the engine is damaged: its shapes do not fit its inputs");
   }
-  // An input of a new size may come at any time, and its plan must not depend on what has become of the file.
-  if (std::ranges::any_of(contents.graph.inputs, has_open_size)) keep_in_memory(file);
   // Planning may look at one sample only.
   for (const Shape& shape : contents.input_shapes) element_count(shape);
   if (const auto limit = description.find("workspace_limit"); limit != description.end())

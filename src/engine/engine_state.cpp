@@ -56,15 +56,33 @@ int64_t count_lost_tactics(const PinnedTactics& stored, const Plan& plan) {
          });
 }
 
+/// An engine file must still run where this release's kernels need more workspace than its builder's did.
+std::shared_ptr<const PlannedNetwork> plan_engine(const EngineContents& engine,
+                                                  const std::vector<Shape>& shapes, const Backend& backend,
+                                                  const PinnedTactics& tactics) {
+  try {
+    return std::make_shared<PlannedNetwork>(engine.graph, shapes, backend, tactics, engine.workspace_limit);
+  } catch (const Error& error) {
+    if (!engine.workspace_limit || engine.file.bytes.empty()) throw;
+    auto unlimited = std::make_shared<PlannedNetwork>(engine.graph, shapes, backend, tactics);
+    log_warning("the engine's workspace limit cannot be kept, and is ignored: {}", error.what());
+    return unlimited;
+  }
+}
+
 }  // namespace
 
 EngineState::EngineState(EngineContents contents)
     : contents_(std::move(contents)),
-      planned_(std::make_shared<PlannedNetwork>(contents_.graph, contents_.input_shapes,
-                                                *create_backend({contents_.target}), contents_.tactics,
-                                                contents_.workspace_limit)),
+      planned_(plan_engine(contents_, contents_.input_shapes, *create_backend({contents_.target}),
+                           contents_.tactics)),
       inputs_(describe_inputs(contents_.graph, *planned_)),
       outputs_(describe_outputs(contents_.graph, *planned_)) {
+  // A new size or batch may come at any time, and its plan must not depend on what has become of the file.
+  const bool may_plan_again =
+      std::ranges::any_of(inputs_, [](const TensorInfo& input) { return !input.open_axes.empty(); }) ||
+      !planned_->runs_batch(1);
+  if (may_plan_again || contents_.target.gpu) keep_in_memory(contents_.file);
   if (const int64_t lost = count_lost_tactics(contents_.tactics, planned_->plan); lost > 0) {
     log_note(
         "the engine's plan is from another release, and was made again; {} of its {} tactics changed. "
@@ -96,8 +114,7 @@ std::shared_ptr<const LoadedNetwork> EngineState::load_on(const std::string& dev
 
 std::shared_ptr<const PlannedNetwork> EngineState::plan(const std::vector<Shape>& shapes,
                                                         const Backend& backend) const {
-  return std::make_shared<PlannedNetwork>(contents_.graph, shapes, backend, PinnedTactics(),
-                                          contents_.workspace_limit);
+  return plan_engine(contents_, shapes, backend, {});
 }
 
 std::shared_ptr<const LoadedNetwork> EngineState::load_on(const Device& device,

@@ -4,6 +4,8 @@
 
 #include "backends/harness.h"
 #include "base/file.h"
+#include "builder/builder.h"
+#include "engine/engine_state.h"
 #include "graph/evaluate.h"
 #include "graph/ops/convolution.h"
 #include "kiln/engine.h"
@@ -110,6 +112,20 @@ TEST(Workspace, EachLimitIsKeptUntilNoTacticFits) {
   EXPECT_EQ(largest(unlimited), unlimited);
   EXPECT_LT(largest(unlimited - 1), unlimited);
   EXPECT_TRUE(fails_with([&] { largest(-1); }, "needs a workspace of"));
+}
+
+TEST(Workspace, AnEngineFileOpensEvenIfItsLimitIsNoLongerEnough) {
+  const TemporaryFolder folder;
+  GraphWriter writer;
+  writer.output(writer.conv(Conv{}, writer.input({1, 9, 8, 8}), {8, 9, 3, 3}));
+  const Engine engine = build_engine(ImportedModel{writer.graph()}, {.device = "cpu"});
+  EngineContents contents = state_of(engine)->contents();
+  contents.workspace_limit = 1;
+  EXPECT_TRUE(fails_with([&] { EngineState::build(contents); }, "needs a workspace of"));
+  write_engine_file(folder / "engine", contents);
+  const Tensor x = random_tensor(DataType::kFloat32, {1, 9, 8, 8}, 1);
+  EXPECT_TRUE(same_contents(Context(Engine::load(folder / "engine")).run({&x, 1})[0],
+                            Context(engine).run({&x, 1})[0]));
 }
 
 }  // namespace

@@ -76,5 +76,13 @@ TEST_F(WeightsInMemory, StayForAnEngineThatTakesOtherSizes) {
   EXPECT_TRUE(same_contents(context.run({&wider, 1})[0], expected));
 }
 
+TEST_F(WeightsInMemory, AnEngineThatKeepsThemClosesItsFile) {
+  const auto open_files = [] { return std::distance(fs::directory_iterator("/proc/self/fd"), {}); };
+  save(3, true);
+  const auto before = open_files();
+  const Engine engine = Engine::load(path);
+  EXPECT_EQ(open_files(), before);
+}
+
 }  // namespace
 }  // namespace kiln::test

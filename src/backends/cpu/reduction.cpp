@@ -117,6 +117,17 @@ class ReduceKernel final : public Kernel {
     return std::nullopt;
   }
 
+  /// For a tight limit on the workspace: a global pooling's grows with the batch.
+  static std::optional<Offer> offer_lean(const Step& step) {
+    std::optional<Offer> result = offer(step);
+    if (result) result->microseconds *= 2;
+    return result;
+  }
+
+  static std::unique_ptr<Kernel> make_lean(const Step& step) {
+    return std::make_unique<ReduceKernel>(step.op.as<Reduce>()->reduction, reduced_last(step).operands(step));
+  }
+
   static std::unique_ptr<Kernel> make(const Step& step) {
     const Reduction reduction = step.op.as<Reduce>()->reduction;
     const RowOperands operands = reduced_last(step).operands(step);
@@ -230,6 +241,7 @@ class StandardizeKernel final : public RowKernel {
 
 void add_reduction_tactics(Tactics& table) {
   table.add({"reduce", ReduceKernel::offer, ReduceKernel::make});
+  table.add({"reduce_lean", ReduceKernel::offer_lean, ReduceKernel::make_lean});
   table.add({"softmax", SoftmaxKernel::offer, make_kernel<SoftmaxKernel>});
   table.add({"expectation", ExpectationKernel::offer, make_kernel<ExpectationKernel>, Takes::kChains});
   table.add({"standardize", StandardizeKernel::offer, StandardizeKernel::make});
