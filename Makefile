@@ -65,7 +65,7 @@ format: ## Format the C++ and Python sources in place
 	$(VENV)/bin/ruff format
 	git ls-files -z '*.h' '*.cpp' '*.cuh' | xargs -0 -r clang-format -i
 
-races: test-programs ## Run the tests of the batcher and kilninfer under ThreadSanitizer
+races: test-programs ## Run the tests of the thread pool, the batcher and kilninfer under ThreadSanitizer
 	$(COMPILE) --target races
 
 fuzz: kiln ## Fuzz each parser for FUZZ_SECONDS, under ASan and UBSan

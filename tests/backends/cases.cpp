@@ -257,6 +257,7 @@ std::vector<Case> convolution_cases() {
       conv("pointwise_one_pixel", {1, 70, 1, 1}, {5, 70, 1, 1}, {.epilogue = {{kSigmoid}}}),
       conv("pointwise_strided", {2, 40, 11, 9}, {72, 40, 1, 1}, {{.strides = {2, 2}}}),
       conv("pointwise_deep", {1, 1100, 3, 5}, {40, 1100, 1, 1}, {}),
+      conv("seven_taps_wide", {2, 16, 4, 9}, {16, 16, 1, 7}, {{.pads = {0, 3, 0, 3}}}),
       conv("pointwise_many_tiles", {3, 8, 181, 127}, {8, 8, 1, 1}, {}),
       conv("channels_short_of_a_tile", {2, 96, 7, 10}, {136, 96, 3, 3}, {kSame3, 1, {{kSilu}}}),
       conv("narrow", {2, 32, 19, 17}, {64, 32, 3, 3}, {kSame3, 1, {kLeaky}}),

@@ -1,15 +1,17 @@
 set(element_tests flow_test.cpp model_test.cpp pixels_test.cpp rig.cpp)
 kiln_add_test(gst_infer SOURCES ${element_tests} USES kiln_gst_test_support)
 
-# `make races`: the same tests and the streams', under ThreadSanitizer. The code that threads share is compiled
+# `make races`: the same tests, the streams' and the thread pool's, under ThreadSanitizer. The code that threads share is compiled
 # again, and takes the place of its plain objects in the libraries. The engine, on one thread, is not.
 file(GLOB shared_code CONFIGURE_DEPENDS
+  ${PROJECT_SOURCE_DIR}/src/base/thread_pool.cpp
   ${PROJECT_SOURCE_DIR}/src/gst/infer/*.cpp
   ${PROJECT_SOURCE_DIR}/src/gst/meta*.cpp
   ${PROJECT_SOURCE_DIR}/src/vision/streams/*.cpp)
 set(stream_tests ${PROJECT_SOURCE_DIR}/tests/vision/streams)
 add_executable(races_test EXCLUDE_FROM_ALL
-  ${shared_code} ${element_tests} ${stream_tests}/batcher_test.cpp ${stream_tests}/stream_test.cpp glib_locks.cpp)
+  ${shared_code} ${element_tests} ${stream_tests}/batcher_test.cpp ${stream_tests}/stream_test.cpp
+  ${PROJECT_SOURCE_DIR}/tests/base/thread_pool_test.cpp glib_locks.cpp)
 target_compile_options(races_test PRIVATE -fsanitize=thread -g1)
 target_link_options(races_test PRIVATE -fsanitize=thread)
 target_link_libraries(races_test PRIVATE kiln_gst_test_support GTest::gtest_main ${CMAKE_DL_LIBS})

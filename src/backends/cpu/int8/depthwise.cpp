@@ -30,8 +30,12 @@ class DepthwiseConv final : public Int8ConvKernel {
  public:
   static std::optional<Offer> offer(const Step& step) {
     constexpr double kCyclesPerInterleavedVector = 2;
+    constexpr int64_t kMostSparePadding = 64;
     const std::optional<Int8ConvLayer> layer = Int8ConvLayer::of(step);
     if (!layer || !layer->is_planar() || layer->channels != 1 || layer->filters != 1) return std::nullopt;
+    // The lines in the cache include the padding.
+    const WindowAxis& w = layer->geometry.width();
+    if (std::max(w.pad_before, w.pad_after) > w.input + kMostSparePadding) return std::nullopt;
     const DotProducts& dots = select_dot_products();
     const QuadTaps taps(*layer);
     const Geometry& geometry = layer->geometry;

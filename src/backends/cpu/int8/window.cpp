@@ -3,6 +3,7 @@
 
 #include "backends/cpu/int8/kernel.h"
 #include "backends/cpu/lines.h"
+#include "backends/cpu/partition.h"
 #include "graph/ops/reduction.h"
 #include "graph/ops/resize.h"
 
@@ -14,6 +15,18 @@ bool reads_int8_images(const Step& step) { return step.inputs[0].quantization &&
 Offer channels_last_offer(const Step& step) {
   return {
       streaming_microseconds(step), {RealPixels::need(step.inputs[0])}, RealPixels::need(step.outputs[0])};
+}
+
+/// Calls body(line) for each of `lines` of `line_elements`, several short ones to a task.
+template <class Body>
+void for_each_line(const Run& run, int64_t lines, int64_t line_elements, const Body& body) {
+  constexpr int64_t kTaskElements = 4096;
+  const Partition tasks =
+      Partition::for_threads(lines, ceil_div(kTaskElements, line_elements), 1, 0, run.pool.size());
+  run.for_each(tasks.pieces, [&](int64_t task, float* /*scratch*/) {
+    const Range range = tasks[task];
+    for (int64_t line = range.first; line < range.end(); ++line) body(line);
+  });
 }
 
 /// The most pixels whose sum fits 32 bits.
