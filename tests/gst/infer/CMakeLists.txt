@@ -12,7 +12,8 @@ set(stream_tests ${PROJECT_SOURCE_DIR}/tests/vision/streams)
 add_executable(races_test EXCLUDE_FROM_ALL
   ${shared_code} ${element_tests} ${stream_tests}/batcher_test.cpp ${stream_tests}/stream_test.cpp
   ${PROJECT_SOURCE_DIR}/tests/base/thread_pool_test.cpp glib_locks.cpp)
-target_compile_options(races_test PRIVATE -fsanitize=thread -g1)
+# The sanitizer does not model the pool's fences, which order its sleeping and not its data.
+target_compile_options(races_test PRIVATE -fsanitize=thread -g1 $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 target_link_options(races_test PRIVATE -fsanitize=thread)
 target_link_libraries(races_test PRIVATE kiln_gst_test_support GTest::gtest_main ${CMAKE_DL_LIBS})
 set_target_properties(races_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
