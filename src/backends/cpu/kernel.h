@@ -53,6 +53,11 @@ struct Run {
   }
 };
 
+/// At least `floats`, as an odd number of cache lines: rows so far apart fall into different sets of a cache.
+inline int64_t staggered(int64_t floats) {
+  return (ceil_div(floats, kCacheLineFloats) | 1) * kCacheLineFloats;
+}
+
 /// The memory that a kernel wants, in floats.
 struct Footprint {
   int64_t packed = 0;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backends/cpu/int8/dot/products.h"
+#include "backends/cpu/int8/kernel.h"
 #include "backends/cpu/partition.h"
 #include "backends/cpu/simd/blocks.h"
 
@@ -74,7 +75,7 @@ struct RowPattern {
 /// The distance between rows of this many bytes, such that they fall on different sets of a cache.
 inline int64_t skewed_pitch(int64_t bytes) {
   constexpr int64_t kHarmless = 256;
-  return bytes <= kHarmless ? bytes : (ceil_div(bytes, kMemoryAlignment) | 1) * kMemoryAlignment;
+  return bytes <= kHarmless ? bytes : staggered(floats_for(bytes)) * int64_t{sizeof(float)};
 }
 
 }  // namespace kiln::cpu::int8

@@ -27,7 +27,7 @@ int64_t choose_band_lines(const Stages& stages) {
 
 /// Pixels that are a large power of two apart would compete for a few sets of the cache.
 int64_t ring_pitch(int64_t channels) {
-  return channels % (4 * kCacheLineFloats) == 0 ? channels + kCacheLineFloats : channels;
+  return channels % (4 * kCacheLineFloats) == 0 ? staggered(channels) : channels;
 }
 
 using LinesByStage = std::array<Range, Pipeline::kMostStages>;

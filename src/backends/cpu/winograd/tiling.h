@@ -40,10 +40,4 @@ struct Tiling {
   int64_t taps() const { return vertical.form().taps * horizontal.form().taps; }
 };
 
-/// At least `floats`, as an odd number of cache lines, so that a tile's points fall into different sets of
-/// the cache.
-inline int64_t staggered(int64_t floats) {
-  return (ceil_div(floats, kCacheLineFloats) | 1) * kCacheLineFloats;
-}
-
 }  // namespace kiln::cpu::winograd
